@@ -16,6 +16,7 @@ FORMAT = 1
 VARIABLE = "MEMKNACK_SETTINGS"
 Role = Literal["agent", "reviewer", "curator", "teacher", "writer", "dreamer", "watcher"]
 ROLES: tuple[Role, ...] = get_args(Role)
+REFERENCE, RULES = "reference", "rules"  # what plays, and what fills any other role, with no model
 UNHOSTED = ("local", "command", "relay", "recorded")
 
 _MOST_CHARS = 100_000
@@ -51,7 +52,7 @@ def model_for(role: Role, given: str | None = None) -> str:
 def resolve(name: str, options: ModelOptions | None = None) -> Named:
     """What a short name stands for. Whatever `options` sets overrides the file. A full name stands for itself."""
     options, short = options or ModelOptions(), name.strip().lower()
-    named = None if ":" in short or short in ("reference", "rules") else read_settings().models.get(short)
+    named = None if ":" in short or short in (REFERENCE, RULES) else read_settings().models.get(short)
     if named is None:
         return Named(name, options)
     unset = [each for each in _OPTIONS if (value := getattr(options, each)) is None or value is False]
@@ -90,7 +91,7 @@ def read_settings() -> Settings:
 
 
 def _modelless(role: str) -> str:
-    return "reference" if role == "agent" else "rules"
+    return REFERENCE if role == "agent" else RULES
 
 
 def _parse(document: dict[str, Any]) -> Settings:
@@ -125,7 +126,7 @@ def _table(given: object, where: str, known: Collection[str] = ()) -> dict[str, 
 
 def _model(short: str, given: object) -> Named:
     where = f"[models.{short}]"
-    if not re.fullmatch(r"\w[\w.-]*", short) or short in ("reference", "rules"):
+    if not re.fullmatch(r"\w[\w.-]*", short) or short in (REFERENCE, RULES):
         raise ModelError(f"{where}: a short name is one word, other than reference and rules.")
     fields = _table(given, where, _FIELDS)
     for key, value in fields.items():

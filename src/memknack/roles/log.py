@@ -2,32 +2,25 @@
 
 from memknack.memory import Outcome
 from memknack.models import Model, ToolCall
-from memknack.roles.loop import text_tool
+from memknack.roles.loop import Exchange, Role, text_tool
 from memknack.roles.notebook import Notebook
 
 DONE = text_tool("done", "Finish. It may follow your other calls in the same reply.", {})
 
 
-class _Log:
+class _Log(Role):
     name = "log"
-    reminder: str | None = None
 
     def __init__(self, notebook: Notebook) -> None:
         self.turns = notebook.scaffold.spec.roles["log"].turns
         self.tools = (*notebook.tools("log"), DONE)
         self._notebook = notebook
-        self._done = False
 
-    def answer(self, call: ToolCall) -> Outcome:
-        if call.name != "done":
-            return self._notebook.perform("log", call)
-        self._done = True
-        return Outcome("Noted.")
+    def answer(self, call: ToolCall) -> str | Outcome:
+        return "Noted." if call.name == DONE.name else self._notebook.perform("log", call)
 
-    def stops(self, all_ok: bool) -> bool:
-        # After a failed write the model gets to see the error, even if it said that it was done.
-        done, self._done = self._done, False
-        return done and all_ok
+    def stops(self, exchange: Exchange) -> bool:
+        return exchange.sound and exchange.called(DONE.name)
 
 
 async def keep_notes(notebook: Notebook, model: Model) -> None:

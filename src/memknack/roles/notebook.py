@@ -136,13 +136,8 @@ class Notebook:
         return matches[0] if len(matches) == 1 else action
 
     def perform(self, role: str, call: ToolCall) -> Outcome:
-        if call.error:
-            return Outcome(call.error, ok=False)
         if call.name in OPERATIONS:
             return self.space.apply(call.name, call.arguments, self.author(role), READ_CHARS)
-        names = list(self.scaffold.spec.operations[call.name].arguments)
-        if set(call.arguments) != set(names):
-            return Outcome(f"{call.name} takes exactly these arguments: ({', '.join(names)}).", ok=False)
         try:
             operations = self.expand(call.name, call.arguments)
         except HookRaised as error:  # most likely the model's arguments were not what the function expects

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memknack.scaffold.scaffold import MAX_FILE_CHARS, MAX_FILES, Scaffold
 from memknack.scaffold.spec import SETTINGS_FILE, ScaffoldError
+from memknack.scaffold.templates import Prompt
 
 _HERE = Path(__file__).parent
 BUILT_IN = tuple(sorted(path.parent.name for path in _HERE.glob(f"builtin/*/{SETTINGS_FILE}")))
@@ -28,6 +29,13 @@ def load_arm(source: str) -> Scaffold:
     """A scaffold to measure. `NAME:memory` is its memory alone, with the task help switched off."""
     name, _, part = source.rpartition(":")
     return load_scaffold(name).memory_alone() if name and part.lower() == "memory" else load_scaffold(source)
+
+
+def prompt_for(role: str, scaffold: Scaffold | None) -> Prompt:
+    """The writer's, the dreamer's, or that of a phase of the watcher: the scaffold's own, or else the built-in one."""
+    if scaffold and role in scaffold.optional_prompts:
+        return scaffold.optional_prompts[role]
+    return _built_in("dream" if role in ("writer", "dreamer") else "watch").optional_prompts[role]
 
 
 def read_scaffold(source: str | os.PathLike[str]) -> dict[str, str]:

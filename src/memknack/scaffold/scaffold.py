@@ -12,7 +12,7 @@ from memknack.errors import MemknackError
 from memknack.memory import OPERATIONS, Author, FileRule, Policy, Space, check_path
 from memknack.scaffold.sandbox import HOOKS_FILE, function_signatures
 from memknack.scaffold.spec import SETTINGS_FILE, RoleSpec, ScaffoldError, Spec, parse_settings
-from memknack.scaffold.templates import BANK_VARIABLES, Prompt
+from memknack.scaffold.templates import OPTIONAL_PROMPTS, Prompt
 
 Part = Literal["memory", "knowledge", "advice", "guards"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -46,7 +46,7 @@ class Scaffold:
         functions = function_signatures(self.texts.get(HOOKS_FILE, ""))
         knowledge = {path: text for path, text in self.texts.items() if path.startswith("knowledge/")}
         self.prompts: dict[str, Prompt] = {role: self._prompt(role) for role in spec.roles}
-        self.bank_prompts = dict(self._bank_prompts())
+        self.optional_prompts = dict(self._optional_prompts())
         if problems := [*_settings_problems(spec, knowledge), *_hook_problems(spec, functions), *self._unshown(spec)]:
             raise ScaffoldError("\n".join(problems))
         if "advise" in functions and "plan" in self.prompts and "advice" not in self.prompts["plan"].variables:
@@ -104,8 +104,8 @@ class Scaffold:
             raise ScaffoldError(f"{SETTINGS_FILE}: roles.{role}: the role needs a prompt, {path}")
         return Prompt(path, self.texts[path])
 
-    def _bank_prompts(self) -> Iterator[tuple[str, Prompt]]:
-        for role, (known, needed) in BANK_VARIABLES.items():
+    def _optional_prompts(self) -> Iterator[tuple[str, Prompt]]:
+        for role, (known, needed) in OPTIONAL_PROMPTS.items():
             if (path := f"prompts/{role}.md") in self.texts:
                 prompt = Prompt(path, self.texts[path], known)
                 if prompt.variables.isdisjoint(needed):

@@ -28,7 +28,7 @@ VARIABLES = frozenset(
 )
 # For each role of the bank, and each phase of the watcher: its variables, and those of which its prompt must show one.
 _WATCHED = frozenset({"task", "instructions", "status", "bank", "steps", "step", "woken"})
-BANK_VARIABLES = {
+OPTIONAL_PROMPTS = {
     "writer": (frozenset({"task", "outcome", "transcript"}), ("transcript",)),
     "dreamer": (frozenset({"lessons", "index", "count", "tokens", "turns"}), ("lessons", "index")),
     "keep": (_WATCHED, ("steps",)),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from memknack.models.base import Tool, ToolCall
@@ -35,6 +35,15 @@ class Signature:
         example = ", ".join(f'{name}="..."' for name in self.required)
         return ToolCall(self.name, {}, error=f"{problem}. The form is {self.text}, as in {self.name}({example}).")
 
+    def misfit(self, arguments: Mapping[str, Any]) -> str:
+        """What is wrong with their names, if anything. An argument of null is one that was not given."""
+        given = [name for name, value in arguments.items() if value is not None]
+        if unknown := [name for name in given if name not in self.schemas]:
+            return f"{self.name} has no argument {unknown[0][:40]!r}"
+        if missing := [name for name in self.required if name not in given]:
+            return f"{self.name} needs {' and '.join(missing)}"
+        return ""
+
     def _values(self, arguments: Sequence[Argument]) -> dict[str, Any]:
         if len(arguments) == 1 and arguments[0].name is None:
             only = arguments[0].value
@@ -57,8 +66,8 @@ class Signature:
                     raise _Misfit(f"{name} is given twice")
             values[name] = _convert(name, value, self.schemas[name], name in self.required)
         values = {name: value for name, value in values.items() if value is not None}
-        if missing := [name for name in self.required if name not in values]:
-            raise _Misfit(f"{self.name} needs {' and '.join(missing)}")
+        if problem := self.misfit(values):
+            raise _Misfit(problem)
         return values
 
 
@@ -109,7 +118,7 @@ class Toolbox:
 
     def unknown(self, name: str) -> ToolCall:
         names = ", ".join(signature.name for signature in self.signatures)
-        return ToolCall(name[:64], {}, error=f"There is no tool {name[:64]!r}. The tools are: {names}.")
+        return ToolCall(name[:64], {}, error=f"There is no tool '{name[:40]}' here. The tools are: {names}.")
 
 
 # A schema cannot be hashed, so tools are known by identity. An entry holds its tools, so their ids are not reused.
@@ -126,3 +135,14 @@ def toolbox(tools: Sequence[Tool]) -> Toolbox:
         listing = "\n".join(f"{each.text}: {' '.join(each.tool.description.split())}" for each in signatures)
         box = _toolboxes[key] = Toolbox(signatures, {each.name.lower(): each for each in signatures}, listing)
     return box
+
+
+def checked_call(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
+    """With an `error` if it names no tool, or not that tool's arguments. A provider passes such calls on unchecked."""
+    box = toolbox(tools)
+    signature = box.by_name.get(call.name.lower())
+    if signature is None or signature.name != call.name:
+        return replace(call, error=box.unknown(call.name).error)
+    if not call.error and (problem := signature.misfit(call.arguments)):
+        return replace(call, error=signature.refuse(problem).error)
+    return call

@@ -1,14 +1,12 @@
-"""What the model forms of the writer and the dreamer share: prompts, a record, and a lesson as a tool call."""
+"""A lesson as a tool call, for the model forms of the writer and the dreamer."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from memknack.episodes import Decision
 from memknack.memory import Refused
 from memknack.models import Tool
 from memknack.roles.bank.lesson import KINDS, Lesson, count_tokens
-from memknack.roles.loop import Conversation, Record
-from memknack.scaffold import Scaffold, load_scaffold
+from memknack.roles.loop import tool
 
 MAX_LESSON_TOKENS = 1200  # a longer one would not fit in a recall of the usual size
 
@@ -23,45 +21,19 @@ _FIELDS: dict[str, Any] = {
 _FORM = f'kind is one of {", ".join(KINDS)}. details and steps are lists of texts, as in ["one", "two"].'
 
 
-class Decisions(list[Decision]):
-    """Keeps a conversation's decisions, and passes each on to a record if there is one."""
-
-    def __init__(self, record: Record | None = None) -> None:
-        super().__init__()
-        self._record = record
-
-    def add_decision(self, decision: Decision) -> None:
-        self.append(decision)
-        if self._record:
-            self._record.add_decision(decision)
-
-    @property
-    def truncated(self) -> bool:
-        return any(decision.reply.truncated for decision in self)
-
-
-def converse(
-    role: str, scaffold: Scaffold | None, variables: Mapping[str, object], record: Record, step: int, seed: int
-) -> Conversation:
-    prompts = load_scaffold("dream").bank_prompts | (scaffold.bank_prompts if scaffold else {})
-    return Conversation(*prompts[role].render(variables), record, step, seed)
-
-
 def lesson_tool(name: str, description: str, **leading: Mapping[str, Any]) -> Tool:
-    required = [*leading, "kind", "name", "summary"]
-    parameters = {"type": "object", "properties": {**leading, **_FIELDS}, "required": required}
-    return Tool(name, f"{description} {_FORM}", parameters)
+    return tool(name, f"{description} {_FORM}", [*leading, "kind", "name", "summary"], **leading, **_FIELDS)
 
 
 def lesson_from(arguments: Mapping[str, Any]) -> Lesson:
     """Raises `Refused`, worded for the model."""
-    kind, name, summary = (arguments.get(field) for field in ("kind", "name", "summary"))
+    kind, name, summary = (arguments[field] for field in ("kind", "name", "summary"))
     known = next((each for each in KINDS if isinstance(kind, str) and kind.strip().lower() == each), None)
     if known is None:
         raise Refused(f"kind must be one of {', '.join(KINDS)}.")
-    if not (isinstance(name, str) and any(map(str.isalnum, name)) and isinstance(summary, str | None)):
+    if not (isinstance(name, str) and any(map(str.isalnum, name)) and isinstance(summary, str)):
         raise Refused("name and summary must be texts, and name must hold a word.")
-    lesson = Lesson(known, name, summary or "", _texts(arguments, "details"), _texts(arguments, "steps"))
+    lesson = Lesson(known, name, summary, _texts(arguments, "details"), _texts(arguments, "steps"))
     if not (lesson.summary or lesson.details or lesson.steps):
         raise Refused("The lesson says nothing. Give it a summary.")
     if known == "workflow" and not lesson.steps:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from memknack.memory import Space
 from memknack.models import BudgetSpent, Model, ModelError
 from memknack.roles.bank import Lesson
-from memknack.roles.bank.recording import recorded
 from memknack.roles.bank.stored import DREAMER
 from memknack.roles.dreamer.region import Region, split
 from memknack.roles.dreamer.role import consolidate_by_model
+from memknack.roles.record import OwnRecord
 from memknack.scaffold import BankSpec, Scaffold
 
 MAX_FAILURES_IN_A_ROW = 3  # then the model is not up to it, and further calls would be wasted
@@ -55,7 +55,7 @@ class InParts:
                 problems.append(f"the dreamer failed {failures} times in a row, so {len(parts) - done} parts were left")
                 break
             try:
-                with recorded(self._space, DREAMER, model, scaffold) if self._space else nullcontext() as record:
+                with OwnRecord(self._space, DREAMER, model, scaffold) if self._space else nullcontext() as record:
                     result = await consolidate_by_model(model, replace(region, lessons=part), scaffold, record)
             except (ModelError, BudgetSpent) as error:
                 self.stopped = error

@@ -10,30 +10,24 @@ from typing import Any
 
 from memknack.episodes import Decision
 from memknack.errors import MemknackError
-from memknack.memory import Outcome, Refused
-from memknack.models import Model, Tool, ToolCall, frame
+from memknack.memory import Refused
+from memknack.models import Model, ToolCall, frame
 from memknack.roles.bank import Lesson, Shelf, tokens_of
 from memknack.roles.bank.excerpt import excerpt, outcome
-from memknack.roles.bank.prompting import Decisions, converse, lesson_from, lesson_tool
+from memknack.roles.bank.prompting import lesson_from, lesson_tool
 from memknack.roles.bank.slots import one_line
 from memknack.roles.bank.stored import DREAMER
 from memknack.roles.dreamer.region import Region, merged
-from memknack.roles.loop import Record, text_tool
-from memknack.scaffold import BankSpec, Scaffold
+from memknack.roles.loop import Conversation, Exchange, Record, Role, text_tool, tool
+from memknack.scaffold import BankSpec, Scaffold, prompt_for
 
 MAX_REPEATS = 3  # of one call, and of replies in a row that achieve nothing
 _SEARCH_HITS, _READ_LESSONS = 8, 20
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
-
-
-def _tool(name: str, description: str, required: list[str], **properties: Mapping[str, Any]) -> Tool:
-    return Tool(name, description, {"type": "object", "properties": properties, "required": required})
-
-
 _TOOLS = (
     text_tool("search", "Find lessons in the whole bank. Gives their numbers and names.", {"query": ""}),
-    _tool("read", "Read lessons in full, by their numbers.", ["lessons"], lessons=_NUMBERS),
-    _tool(
+    tool("read", "Read lessons in full, by their numbers.", ["lessons"], lessons=_NUMBERS),
+    tool(
         "open_episode",
         "Read an episode that a lesson was learned from: its first, or the one with this number.",
         ["lesson"],
@@ -46,7 +40,7 @@ _TOOLS = (
         "Using a name again replaces what you wrote under it.",
         sources=_NUMBERS,
     ),
-    _tool("finish", "End your work. keep lists the numbers of lessons that stay as they are.", [], keep=_NUMBERS),
+    tool("finish", "End your work. keep lists the numbers of lessons that stay as they are.", [], keep=_NUMBERS),
 )
 
 
@@ -58,33 +52,26 @@ class Consolidation:
     slips: int = 0  # replies that made no call, or one that failed
 
 
-class _Void(Exception):
-    """The model's work cannot be trusted, and there is no point in going on."""
-
-
-class _Dreamer:
+class _Dreamer(Role):
     """Lessons are numbered from 1, the region's first, so that equal regions give equal prompts in any store."""
 
     name = DREAMER
-    reminder: str | None = "Call a tool: synthesize for each lesson of the new region, and then finish."
+    reminder = "Call a tool: synthesize for each lesson of the new region, and then finish."
 
-    def __init__(self, region: Region, spec: BankSpec, decisions: Decisions) -> None:
-        offered = (tool for tool in _TOOLS if tool.name in spec.dream_tools)
+    def __init__(self, region: Region, spec: BankSpec) -> None:
         about: Mapping[Any, str | None] = spec.dream_tools
-        self.tools = tuple(replace(tool, description=about[tool.name] or tool.description) for tool in offered)
+        offered = (each for each in _TOOLS if each.name in about)
+        self.tools = tuple(replace(each, description=about[each.name] or each.description) for each in offered)
         self.turns = spec.dream_turns
-        self.problem = ""
-        self.finished = False
-        self.slips = 0
-        self._region, self._spec, self._decisions = region, spec, decisions
+        self.problem = f"the dreamer did not finish in {self.turns} replies"  # until it has
+        self._region, self._spec = region, spec
         self._lessons = dict(enumerate((*region.lessons, *region.others), 1))
         self._shelf: Shelf | None = None
         self._written: dict[str, Lesson] = {}
         self._kept: list[Lesson] = []
         self._calls: Counter[str] = Counter()
         self._fruitless = 0
-        self._achieved = False
-        self._malformed_in: int | None = None  # the reply with a refused lesson, until a later reply writes one
+        self._unmended = False  # a lesson was refused, and no later reply has written one
 
     @property
     def lessons(self) -> tuple[Lesson, ...]:
@@ -99,50 +86,41 @@ class _Dreamer:
         text = lesson.text(links=False)
         return f"[{number}]{remark} {text if in_full else one_line(text.splitlines()[0], 200)}"
 
-    def answer(self, call: ToolCall) -> Outcome:
-        if self.problem:
-            return Outcome("Not run.", ok=False)
-        try:
-            if call.name != "finish":
-                self._count(json.dumps([call.name, call.arguments, call.error], sort_keys=True, default=str))
-            if call.error:
-                raise Refused(call.error)
-            text: str = getattr(self, f"_{call.name}")(call.arguments)
-        except Refused as refusal:
-            if call.name == "synthesize":
-                self._malformed_in = len(self._decisions)
-            return Outcome(str(refusal), ok=False)
-        except _Void as void:
-            self.problem = str(void)
-            return Outcome(f"Stopped: {void}.", ok=False)
-        self._achieved |= call.name != "finish"
-        return Outcome(text)
+    def answer(self, call: ToolCall) -> str:
+        text: str = getattr(self, f"_{call.name}")(call.arguments)
+        return text
 
-    def stops(self, all_ok: bool) -> bool:
-        self.slips += not (all_ok and self._decisions[-1].reply.message.calls)
-        # After a failed call the model gets to see the error, even if it asked to finish.
-        self.finished &= all_ok
-        self._fruitless, self._achieved = 0 if self._achieved or self.finished else self._fruitless + 1, False
-        if self._decisions.truncated:
+    def stops(self, exchange: Exchange) -> bool:
+        work = [(call, outcome.ok) for call, outcome in exchange.answers if call.name != "finish"]
+        finished = exchange.sound and exchange.called("finish")
+        self._calls.update(json.dumps([call.name, call.arguments, call.error], sort_keys=True) for call, _ in work)
+        self._fruitless = 0 if finished or any(ok for _, ok in work) else self._fruitless + 1
+        if written := [ok for call, ok in work if call.name == "synthesize"]:
+            self._unmended = not all(written)
+        if exchange.truncated:
             self.problem = "the dreamer's reply was cut off by the output limit"
-        elif self.problem:
+        elif self.over:
             pass
+        elif max(self._calls.values(), default=0) >= MAX_REPEATS:
+            self.problem = f"the dreamer was looping: it made the same call {MAX_REPEATS} times"
         elif self._fruitless >= MAX_REPEATS:
             self.problem = f"the dreamer made no usable call in {MAX_REPEATS} replies in a row"
-        elif self.finished and not self.lessons:
+        elif not finished:
+            return False
+        elif not self.lessons:
             self.problem = "the dreamer wrote no lesson and kept none"
-        elif self.finished and self._malformed_in is not None:
-            self.problem = "the dreamer finished without mending a malformed lesson"
-        return self.finished or bool(self.problem)
+        else:
+            self.problem = "the dreamer finished without mending a malformed lesson" if self._unmended else ""
+        return True
 
-    def _count(self, key: str) -> None:
-        self._calls[key] += 1
-        if self._calls[key] >= MAX_REPEATS:
-            raise _Void(f"the dreamer was looping: it made the same call {MAX_REPEATS} times")
+    def _void(self, problem: str) -> Refused:
+        """The model's work cannot be trusted, and there is no point in going on."""
+        self.problem, self.over = problem, True
+        return Refused(f"Stopped: {problem}.")
 
     def _search(self, arguments: Mapping[str, Any]) -> str:
         self._shelf = self._shelf or Shelf(replace(lesson, id=number) for number, lesson in self._lessons.items())
-        hits = islice(self._shelf.ranked(str(arguments.get("query", ""))), _SEARCH_HITS)
+        hits = islice(self._shelf.ranked(str(arguments["query"])), _SEARCH_HITS)
         return "\n".join(self.shown(hit.id, in_full=False) for hit in hits) or "No matches."
 
     def _read(self, arguments: Mapping[str, Any]) -> str:
@@ -172,16 +150,14 @@ class _Dreamer:
         lesson = lesson_from(arguments)
         text = " ".join((lesson.name, lesson.summary, *lesson.details, *lesson.steps)).encode()
         if len(text) > 400 and len(zlib.compress(text)) < len(text) // 8:
-            raise _Void("the dreamer was looping: a lesson says the same over and over")
+            raise self._void("the dreamer was looping: a lesson says the same over and over")
         self._written[lesson.name.casefold()] = merged(lesson, sources)
         if len(self._written) > 2 * len(self._region.lessons) + 2:
-            raise _Void("the dreamer was looping: it wrote over twice as many lessons as it was given")
-        if self._malformed_in != len(self._decisions):
-            self._malformed_in = None
+            raise self._void("the dreamer was looping: it wrote over twice as many lessons as it was given")
         return "Written."
 
     def _finish(self, arguments: Mapping[str, Any]) -> str:
-        self._kept, self.finished = self._in_region(_numbers(arguments, "keep")), True
+        self._kept = self._in_region(_numbers(arguments, "keep"))
         return "Noted. If another call of this reply failed, mend it and call finish again."
 
     def _known(self, number: int) -> int:
@@ -191,7 +167,7 @@ class _Dreamer:
 
     def _in_region(self, numbers: Sequence[int]) -> list[Lesson]:
         if invented := [number for number in numbers if number not in self._lessons]:
-            raise _Void(f"the dreamer invented a source, lesson {invented[0]}")
+            raise self._void(f"the dreamer invented a source, lesson {invented[0]}")
         if outside := [number for number in numbers if number > len(self._region.lessons)]:
             raise Refused(f"Lesson {outside[0]} is not in the region. It stays in the bank anyway, so leave it out.")
         return [self._lessons[number] for number in numbers]
@@ -210,8 +186,8 @@ async def consolidate_by_model(
     model: Model, region: Region, scaffold: Scaffold | None = None, record: Record | None = None, seed: int = 0
 ) -> Consolidation:
     """A failed call to the model raises. A model that answers badly gives a `problem`."""
-    spec, decisions = scaffold.spec.bank if scaffold else BankSpec(), Decisions(record)
-    dreamer = _Dreamer(region, spec, decisions)
+    spec = scaffold.spec.bank if scaffold else BankSpec()
+    dreamer = _Dreamer(region, spec)
     numbers = range(1, len(region.lessons) + 1)
     variables = {
         "lessons": frame("memory", "\n\n".join(map(dreamer.shown, numbers))),
@@ -220,6 +196,7 @@ async def consolidate_by_model(
         "tokens": tokens_of(replace(lesson, episodes=()) for lesson in region.lessons),
         "turns": spec.dream_turns,
     }
-    await converse(DREAMER, scaffold, variables, decisions, 0, seed).run(model, dreamer)
-    problem = dreamer.problem or ("" if dreamer.finished else f"the dreamer did not finish in {dreamer.turns} replies")
-    return Consolidation(() if problem else dreamer.lessons, problem, tuple(decisions), dreamer.slips)
+    conversation = Conversation(*prompt_for(DREAMER, scaffold).render(variables), record, seed=seed)
+    exchanges = await conversation.run(model, dreamer)
+    decisions, slips = tuple(each.decision for each in exchanges), sum(not each.sound for each in exchanges)
+    return Consolidation(() if dreamer.problem else dreamer.lessons, dreamer.problem, decisions, slips)

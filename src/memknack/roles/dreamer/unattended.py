@@ -6,37 +6,15 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from memknack.errors import MemknackError
-from memknack.models import Budget, Model, ModelOptions, metered, model_for, open_model, runs_in_one_process
+from memknack.models import RULES, Budget, Model, ModelOptions, model_for, opened_unless_rules, runs_in_one_process
+from memknack.models import open_unless_rules as _open_unless_rules
 from memknack.models.settings import read_settings
 from memknack.roles.bank import Bank
 from memknack.roles.dreamer.dreaming import dream
 from memknack.roles.writer import Ledger, WriterFailed, write_lessons
 from memknack.scaffold import Scaffold
 
-RULES = "rules"
-
-
-def open_unless_rules(name: str, options: ModelOptions | None = None, budget: Budget | None = None) -> Model | None:
-    """The open model, or None for the rules."""
-    if not isinstance(name, str):
-        raise MemknackError(f"name a model, such as 'openai:gpt-5-mini', or '{RULES}'; not {name!r:.80}")
-    if name.strip().lower() == RULES:
-        return None
-    model = open_model(name, options)
-    return metered(model, budget) if budget else model
-
-
-@asynccontextmanager
-async def named(
-    name: str, options: ModelOptions | None = None, budget: Budget | None = None
-) -> AsyncIterator[Model | None]:
-    """As `open_unless_rules`, and closed afterwards."""
-    model = open_unless_rules(name, options, budget)
-    try:
-        yield model
-    finally:
-        if model:
-            await model.close()
+named, open_unless_rules = opened_unless_rules, _open_unless_rules
 
 
 @asynccontextmanager
@@ -49,11 +27,11 @@ async def cast(
     """
     if dreamer is None:
         dreamer, writer = model_for("dreamer"), writer or read_settings().roles.get("writer")
-    async with named(dreamer, options, budget) as first:
+    async with opened_unless_rules(dreamer, options, budget) as first:
         if writer in (None, dreamer):
             yield first, first
         else:
-            async with named(writer or RULES, options, budget) as second:
+            async with opened_unless_rules(writer or RULES, options, budget) as second:
                 yield first, second
 
 
@@ -75,13 +53,13 @@ class Learning:
     async def check(self) -> None:
         """A misspelt name or a missing key should show before the episode, not after it. No weights are loaded."""
         if not runs_in_one_process(self.model):
-            async with named(self.model):
+            async with opened_unless_rules(self.model):
                 pass
 
     async def after(self, episode: str, bank: Bank, scaffold: Scaffold | None) -> None:
         """A bad answer must not stop the user's agent, so it is a warning. The next dream tries again."""
         problems: list[str] = []
-        async with named(self.model) as model:
+        async with opened_unless_rules(self.model) as model:
             try:
                 await write_lessons(bank, episode, model, scaffold)
             except WriterFailed as failure:

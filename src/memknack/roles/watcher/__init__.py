@@ -29,7 +29,7 @@ The keyword settings are the fields of `WatcherSpec`, and None leaves one as the
 out of the agent's searches. `watcher.decisions()` reads its log, and `watcher.step` counts the agent's turns.
 """
 
-from memknack.roles.watcher.background import in_background
+from memknack.roles.background import in_background
 from memknack.roles.watcher.files import Logged, decisions_beside, watcher_space
 from memknack.roles.watcher.reminder import Reminder
 from memknack.roles.watcher.watcher import Watcher

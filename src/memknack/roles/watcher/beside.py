@@ -13,8 +13,8 @@ from memknack.episodes.transcripts import ACT, Call, Turn, from_messages, looks_
 from memknack.errors import MemknackError
 from memknack.memory import redact
 from memknack.models import Model
+from memknack.roles.background import in_background
 from memknack.roles.notebook import Notebook
-from memknack.roles.watcher.background import in_background
 from memknack.roles.watcher.phases import WatcherFailed
 from memknack.roles.watcher.reminder import Reminder
 from memknack.roles.watcher.watcher import Watcher
@@ -37,9 +37,17 @@ class Beside:
         seed: int = 0,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        self.id = notebook.recorder.id
+        self.id = id = notebook.recorder.id
         self.watcher = Watcher(
-            notebook.space, self.id, model, notebook.scaffold, recorder=self, loop=loop, seed=seed, **(settings or {})
+            notebook.space,
+            id,
+            model,
+            notebook.scaffold,
+            episode=id,
+            record=self,
+            loop=loop,
+            seed=seed,
+            **settings or {},
         )
         self.lock = threading.Lock()  # for whoever moves the notebook on from another thread
         self._notebook = notebook

@@ -9,14 +9,13 @@ from itertools import islice
 from typing import Literal, Protocol, runtime_checkable
 
 from memknack.errors import MemknackError
-from memknack.memory import Outcome, Refused
+from memknack.memory import Refused
 from memknack.models import Model, Request, Tool, ToolCall, frame
-from memknack.roles.bank.prompting import Decisions
-from memknack.roles.loop import Conversation, Record, Role, text_tool
+from memknack.roles.loop import Conversation, Exchange, Record, Role, text_tool
 from memknack.roles.watcher.reading import cut
 from memknack.roles.watcher.reminder import flaw, wording_flaw
 from memknack.roles.watcher.view import Draft, Edits, Kind, Note, Seen, View, ranked
-from memknack.scaffold import Scaffold, load_scaffold
+from memknack.scaffold import Scaffold, prompt_for
 
 KEEP, SPEAK = "watcher.keep", "watcher.speak"  # the roles of their recorded decisions
 NOTE_CHARS = 300
@@ -68,33 +67,22 @@ _BRIEF_ADVISE = text_tool("remind", _REMIND.description, {"text": ""})
 _BRIEF_SILENT = text_tool("stay_silent", _SILENT.description, {})
 
 
-class _Keeper:
+class _Keeper(Role):
     name = KEEP
-    tools: tuple[Tool, ...] = _KEEPING
-    reminder: str | None = "Call the tools to change the bank, or done if nothing needs to change."
+    tools = _KEEPING
+    reminder = "Call the tools to change the bank, or done if nothing needs to change."
 
     def __init__(self, view: View) -> None:
         self.turns = view.spec.turns
         self.saved: dict[str, Note] = {}
         self.deleted: list[str] = []
         self.status = ""
-        self.answered = False
         self._view = view
 
-    def answer(self, call: ToolCall) -> Outcome:
-        try:
-            if call.error:
-                raise Refused(call.error)
-            self._perform(call)
-        except Refused as refusal:
-            return Outcome(str(refusal), ok=False)
-        self.answered = True
-        return Outcome("Done.")
+    def stops(self, exchange: Exchange) -> bool:
+        return exchange.sound
 
-    def stops(self, all_ok: bool) -> bool:
-        return all_ok and self.answered
-
-    def _perform(self, call: ToolCall) -> None:
+    def answer(self, call: ToolCall) -> str:
         view, step = self._view, str(call.arguments.get("step"))
         when = int(step) if re.fullmatch(r"[0-9]{1,9}", step) and int(step) <= view.step else max(view.step - 1, 0)
         if call.name == "save_requirement":
@@ -112,6 +100,7 @@ class _Keeper:
             if note is None or note.kind == "lesson":
                 raise Refused(f"There is no entry {key[:20]} that you can delete.")
             self.deleted.append(key)
+        return "Done."
 
     def _save(self, kind: Kind, step: int, text: str) -> None:
         if not any(note.text == text and note.key not in self.deleted for note in self._view.notes):
@@ -130,7 +119,7 @@ class _Keeper:
         raise Refused("Neither the user nor the instructions said those words. Copy them exactly, or save a fact.")
 
 
-class _Speaker:
+class _Speaker(Role):
     name = SPEAK
 
     def __init__(self, view: View) -> None:
@@ -138,41 +127,29 @@ class _Speaker:
         remind, advise, silent = (
             (_BRIEF_REMIND, _BRIEF_ADVISE, _BRIEF_SILENT) if view.spec.brief else (_REMIND, _ADVISE, _SILENT)
         )
-        self.tools: tuple[Tool, ...] = (advise if mode == "advice" else remind, *[silent] * (mode != "always"))
-        self.reminder: str | None = f"Call {' or '.join(tool.name for tool in self.tools)}."
+        self.tools = (advise if mode == "advice" else remind, *[silent] * (mode != "always"))
+        self.reminder = f"Call {' or '.join(tool.name for tool in self.tools)}."
         self.turns = view.spec.turns
         self.draft: Draft | None = None
-        self.problem = "it called no tool"
         self._view = view
 
-    def answer(self, call: ToolCall) -> Outcome:
-        if self.draft is not None:
-            return Outcome("Not run: you have decided already.", ok=False)
+    def answer(self, call: ToolCall) -> str:
         why, text, cites = (call.arguments.get(name) or "" for name in ("why", "text", "cites"))
-        if call.name == "stay_silent":
-            self.draft = Draft("", (), cut(str(why), NOTE_CHARS))
-            return Outcome("Noted.")
-        keys = tuple(dict.fromkeys(re.findall(r"\w+", str(cites).lower()))) if self._view.spec.mode != "advice" else ()
+        keys = tuple(dict.fromkeys(re.findall(r"\w+", str(cites).lower())))
         draft = Draft(cut(text, 100_000) if isinstance(text, str) else "", keys, cut(str(why), NOTE_CHARS))
-        if problem := call.error or flaw(draft, self._view) or wording_flaw(draft, self._view):
-            self.problem = problem
-            return Outcome(f"Not sent: {problem.rstrip('.')}.", ok=False)
-        self.draft = draft
-        return Outcome("Noted.")
-
-    def stops(self, all_ok: bool) -> bool:
-        return self.draft is not None
+        if call.name == "remind" and (problem := flaw(draft, self._view) or wording_flaw(draft, self._view)):
+            raise Refused(f"Not sent: {problem}.")
+        self.draft, self.over = draft, True
+        return "Noted."
 
 
 async def keep(
     view: View, model: Model, scaffold: Scaffold | None = None, record: Record | None = None, seed: int = 0
 ) -> Edits:
-    keeper, decisions = _Keeper(view), Decisions(record)
-    await _conversation("keep", view, scaffold, decisions, seed).run(model, keeper)
-    if not keeper.answered:
-        raise WatcherFailed(
-            _failure("edit of the bank", decisions, next(iter(decisions[-1].results), "it called no tool"))
-        )
+    keeper = _Keeper(view)
+    exchanges = await _conversation("keep", view, scaffold, record, seed).run(model, keeper)
+    if not any(outcome.ok for each in exchanges for _, outcome in each.answers):
+        raise _failure("edit of the bank", exchanges)
     return Edits(tuple(keeper.saved.values()), tuple(keeper.deleted), keeper.status)
 
 
@@ -180,10 +157,10 @@ async def speak(
     view: View, model: Model, scaffold: Scaffold | None = None, record: Record | None = None, seed: int = 0
 ) -> Draft:
     """Silence is a draft with no text."""
-    speaker, decisions = _Speaker(view), Decisions(record)
-    await _conversation("speak", view, scaffold, decisions, seed).run(model, speaker)
+    speaker = _Speaker(view)
+    exchanges = await _conversation("speak", view, scaffold, record, seed).run(model, speaker)
     if speaker.draft is None:
-        raise WatcherFailed(_failure("decision", decisions, speaker.problem))
+        raise _failure("decision", exchanges)
     return speaker.draft
 
 
@@ -191,20 +168,21 @@ def requests(view: View, scaffold: Scaffold | None = None) -> dict[str, Request]
     """What a model would first be sent in each phase, by the phase's role."""
     roles: dict[str, Role] = {"keep": _Keeper(view), "speak": _Speaker(view)}
     return {
-        role.name: Request(
-            _conversation(phase, view, scaffold, Decisions(), 0).messages, () if view.spec.brief else role.tools
-        )
+        role.name: Request(_conversation(phase, view, scaffold).messages, () if view.spec.brief else role.tools)
         for phase, role in roles.items()
     }
 
 
-def _failure(wanted: str, decisions: Decisions, problem: str) -> str:
-    problem = "its reply was cut off by the output limit" if decisions.truncated else problem
-    return f"the watcher's model gave no usable {wanted}: {problem}"
+def _failure(wanted: str, exchanges: Sequence[Exchange]) -> WatcherFailed:
+    problem = next((each.errors[0] for each in reversed(exchanges) if each.errors), "it called no tool")
+    if any(each.truncated for each in exchanges):
+        problem = "its reply was cut off by the output limit"
+    return WatcherFailed(f"the watcher's model gave no usable {wanted}: {problem}")
 
 
-def _conversation(phase: str, view: View, scaffold: Scaffold | None, record: Record, seed: int) -> Conversation:
-    prompts = load_scaffold("watch").bank_prompts | (scaffold.bank_prompts if scaffold else {})
+def _conversation(
+    phase: str, view: View, scaffold: Scaffold | None, record: Record | None = None, seed: int = 0
+) -> Conversation:
     brief = view.spec.brief
     variables = {
         "task": frame("task", view.task),
@@ -220,7 +198,7 @@ def _conversation(phase: str, view: View, scaffold: Scaffold | None, record: Rec
         "forced": view.spec.mode == "always",
         "has_bank": view.spec.mode != "advice",
     }
-    return Conversation(*prompts[phase].render(variables), record, view.step, seed, lists_tools=not brief)
+    return Conversation(*prompt_for(phase, scaffold).render(variables), record, view.step, seed, lists_tools=not brief)
 
 
 def _bank(view: View, marks_view: bool) -> str:

@@ -10,13 +10,14 @@ from memknack.episodes import Decision
 from memknack.episodes.transcripts import Turn
 from memknack.memory import Space
 from memknack.models import BudgetSpent, Model, ModelError, Usage
+from memknack.roles.background import in_background
+from memknack.roles.loop import Record
+from memknack.roles.record import OwnRecord
 from memknack.roles.watcher import phases, rules
-from memknack.roles.watcher.background import in_background
 from memknack.roles.watcher.conversation import Watched
-from memknack.roles.watcher.files import Logged
+from memknack.roles.watcher.files import WATCHER, Logged
 from memknack.roles.watcher.progress import Progress, Signal, latest_of_each
 from memknack.roles.watcher.reading import digest
-from memknack.roles.watcher.record import AgentsRecord, OwnRecord
 from memknack.roles.watcher.reminder import Reminder
 from memknack.roles.watcher.view import Draft, View
 from memknack.scaffold import Scaffold, WatcherSpec
@@ -28,7 +29,10 @@ _NO_RULE = "no rule applies"
 
 
 class Watcher:
-    """`recorder` is that of the agent's episode. Without one, a model's calls get an episode of their own."""
+    """`episode` is the agent's, in whose name lessons are read, and `record` takes a model's calls into it.
+
+    Without a `record` they get an episode of their own, with a step for each waking.
+    """
 
     def __init__(
         self,
@@ -37,8 +41,8 @@ class Watcher:
         model: Model | None = None,
         scaffold: Scaffold | None = None,
         *,
-        recorder: AgentsRecord | None = None,
-        episode: str | None = None,  # the agent's, if it has no recorder: the log says that it read the lessons
+        episode: str | None = None,
+        record: Record | None = None,
         loop: asyncio.AbstractEventLoop | None = None,
         seed: int = 0,
         **settings: object,
@@ -50,10 +54,10 @@ class Watcher:
         self._scaffold = scaffold
         self._loop = loop
         self._seed = seed
-        self._watched = Watched(space, conversation, self.spec, model is None, recorder.id if recorder else episode)
+        self._watched = Watched(space, conversation, self.spec, model is None, episode)
         self._files = self._watched.files
-        self._own_record = OwnRecord(self._files, scaffold)
-        self._record = recorder or self._own_record
+        self._record = record
+        self._own_record: OwnRecord | None = None
         self._work: Future[None] | None = None
         self._task: asyncio.Task[None] | None = None
         self._lock = threading.Lock()
@@ -138,7 +142,9 @@ class Watcher:
 
     def close(self) -> None:
         self.wait()
-        self._own_record.finish()
+        if record := self._own_record:
+            self._record = self._own_record = None
+            record.finish()
 
     async def aclose(self) -> None:
         await self.settle()
@@ -149,7 +155,8 @@ class Watcher:
         usage = decision.reply.usage
         self.usage += usage
         with self._watched.changing() as progress:  # which also keeps the agent's thread out of its recorder
-            self._record.add_decision(decision)
+            if self._record:
+                self._record.add_decision(decision)
             progress.calls += decision.turn > 0  # the first was counted when it began
             progress.tokens += usage.input_tokens + usage.output_tokens
             progress.dollars += usage.cost
@@ -224,6 +231,9 @@ class Watcher:
     async def _think(self, model: Model, causes: list[Signal], view: View, through: int) -> None:
         self._task = asyncio.current_task()
         try:
+            if self._record is None:
+                own = OwnRecord(self._files.space, WATCHER, model, self._scaffold, conversation=self.folder)
+                self._record = self._own_record = own
             if self.spec.mode != "advice":
                 edits = await phases.keep(view, model, self._scaffold, self, self._begin_call(view, "keep"))
                 with self._watched.changing() as progress:
@@ -240,7 +250,8 @@ class Watcher:
             if stopped:
                 raise
         finally:
-            self._own_record.end_waking(view.step)
+            if self._own_record:
+                self._own_record.end_step(f"The agent's step {view.step}")
 
     async def _speak(self, model: Model, causes: list[Signal]) -> None:
         view = self._watched.view(progress := self._watched.progress(), causes, None)

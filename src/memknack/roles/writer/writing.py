@@ -1,6 +1,7 @@
 """Writes each episode's lessons to the bank once, however many processes try."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 
 from memknack.episodes import EpisodeReader
@@ -12,9 +13,9 @@ from memknack.errors import MemknackError
 from memknack.memory import Author, AwaitingApproval, NearDuplicate, Space
 from memknack.models import Model
 from memknack.roles.bank import BANK_FILE, Bank, Lesson
-from memknack.roles.bank.recording import recorded
 from memknack.roles.bank.stored import WRITER
 from memknack.roles.loop import Record
+from memknack.roles.record import OwnRecord
 from memknack.roles.writer.role import lessons_by_model
 from memknack.roles.writer.rules import lessons_by_rules
 from memknack.scaffold import BankSpec, Scaffold
@@ -91,7 +92,8 @@ async def write_lessons(
     if before >= reader.step_count:
         return []
     bank.require_log()  # before a model is paid
-    with recorded(space, WRITER, model, scaffold, about=episode) as record:
+    # The rules make no calls, so the log's event is all the record that they need.
+    with OwnRecord(space, WRITER, model, scaffold, about=episode) if model else nullcontext() as record:
         lessons = await draft_lessons(space, episode, model, scaffold, record)
     # A lesson quotes tools' output, or was written by a model that read it.
     author = Author(WRITER, "untrusted")
