@@ -7,13 +7,14 @@ import random
 from collections.abc import Callable
 
 from memknack.models import Message, Reply, Request, Usage
-from memknack.tasks.players import crafter, follower, maze, uniform
+from memknack.tasks.players import crafter, dungeon, follower, maze, uniform
 from memknack.tasks.players.prompt import Prompt
 
 REFERENCE = "reference"
 _SCRIPTS: dict[str, tuple[Callable[[Prompt, random.Random], str], str]] = {
     "maze": (maze.reply, "the scripted maze player"),
     "crafter": (crafter.reply, "the scripted Crafter player"),
+    "dungeon": (dungeon.reply, "the scripted MiniHack and NetHack player"),
     "follower": (follower.reply, "the scripted player that follows recalled workflows, and otherwise explores"),
     "random": (
         uniform.reply,
