@@ -60,7 +60,7 @@ def _crafter() -> Suite:
 def _nethack() -> Suite:
     with _needs("nethack", "nethack"):
         from memknack.tasks.games.nethack import NetHack
-    return Suite("nethack", {"nethack": NetHack}, episodes=5)
+    return Suite("nethack", {"nethack": NetHack}, episodes=5, player="dungeon")
 
 
 _SINGLE_GAMES = {"maze": _maze, "crafter": _crafter, "nethack": _nethack}
@@ -76,7 +76,7 @@ def _minihack(chosen: tuple[str, ...]) -> Suite:
     left_out = {name: "not among the subtasks named" for name in _MINIHACK if name not in chosen}
     title = f"minihack/{','.join(chosen)}" if left_out else "minihack"
     digest = "-".join(each.digest for each in levels.values()) or None
-    return Suite(title, subtasks, episodes=5, left_out=left_out, source_digest=digest)
+    return Suite(title, subtasks, episodes=5, player="dungeon", left_out=left_out, source_digest=digest)
 
 
 def _chosen(listing: str) -> tuple[str, ...]:
