@@ -200,3 +200,13 @@ def test_a_bank_that_was_written_whole_is_not_added_to(memory):
     assert memory.read(BANK_FILE) == "Fact: mine"
     memory.undo(written)
     assert memory.dream().episodes == 1
+
+
+def test_a_bank_in_a_newer_format_is_neither_read_nor_written(tmp_path):
+    with Memory(tmp_path / "m.db", durable=False) as memory:
+        bank, lesson = Bank(memory.space), Lesson("fact", "The staging port", "It is 8081.")
+        bank.add([lesson])
+        memory.space.store.execute("UPDATE formats SET version = 2 WHERE component = 'bank'")
+        for use in (lambda: bank.recall("port"), lambda: bank.add([lesson])):
+            with pytest.raises(MemknackError, match="keeps its bank in format 2"):
+                use()

@@ -57,6 +57,8 @@ def test_files_saved_on_windows_make_the_same_scaffold(tmp_path):
         (changed("scaffold.yaml", "[read,", "[reed,"), "scaffold.yaml: roles.log.operations: unknown 'reed'"),
         (changed("scaffold.yaml", "map.md", "../map.md"), "scaffold.yaml: files.../map.md: "),
         (changed("scaffold.yaml", "format: 1", "format: 99"), "format: 99 is newer than 1; upgrade"),
+        (changed("scaffold.yaml", "format: 1", "Format: 2"), "format: 2 is newer than 1; upgrade"),
+        (changed("scaffold.yaml", "format: 1", "format: '2'"), "format: Input should be less than or equal to 1"),
         (changed("scaffold.yaml", "format: 1\n", ""), "scaffold.yaml: format: "),
         (changed("scaffold.yaml", "files:", "files: [\n"), "scaffold.yaml, line "),
         (changed("scaffold.yaml", "roles:", "pins: [{file: x.md}]\nroles:"), "pins.0.file: 'x.md' is neither"),
@@ -147,3 +149,9 @@ def test_each_part_can_be_switched_off_alone():
     for part in whole.parts:
         assert whole.without(part).parts == tuple(each for each in whole.parts if each != part)
     assert len({whole.id, *(whole.without(part).id for part in whole.parts)}) == 5
+
+
+def test_switching_memory_off_leaves_the_plan_roles_other_settings():
+    texts = V0 | {"scaffold.yaml": "format: 1\nroles: {plan: {operations: [read], line_tokens: 9, specialist: false}}"}
+    plan = Scaffold(texts).without("memory").spec.roles["plan"]
+    assert (plan.operations, plan.line_tokens, plan.specialist) == ((), 9, False)

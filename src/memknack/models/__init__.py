@@ -1,6 +1,17 @@
 """The Model protocol and its back ends, the text syntax for tools, and budgets."""
 
-from memknack.models.base import BudgetSpent, Message, Model, ModelError, Reply, Request, Tool, ToolCall, Usage
+from memknack.models.base import (
+    BudgetSpent,
+    Message,
+    Model,
+    ModelError,
+    Reply,
+    Request,
+    Tool,
+    ToolCall,
+    Usage,
+    estimated_tokens,
+)
 from memknack.models.budget import Budget, metered
 from memknack.models.options import ModelOptions
 from memknack.models.registry import open_model, price_of, register_backend, runs_in_one_process
@@ -24,6 +35,7 @@ __all__ = [
     "ToolCall",
     "Usage",
     "checked_call",
+    "estimated_tokens",
     "format_call",
     "frame",
     "is_rules",

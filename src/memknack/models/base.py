@@ -45,7 +45,7 @@ class Message:
 class Request:
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
-    seed: int = 0  # drawn from the episode, step and turn, so that equal prompts need not get equal replies
+    seed: int = 0  # drawn from the episode, step and role, so that equal prompts need not get equal replies
     line_tokens: int | None = None  # if set, one line of at most so many tokens is enough; a back end may stop there
 
 
@@ -72,9 +72,13 @@ class Usage:
 
     @classmethod
     def estimate(cls, request: Request, reply: str) -> "Usage":
-        """For back ends with no tokenizer: a token is taken as four characters."""
-        prompt_chars = sum(len(message.text) for message in request.messages)
-        return cls(1, -(-prompt_chars // 4), -(-len(reply) // 4), estimated_calls=1)
+        """For back ends with no tokenizer."""
+        prompt = "".join(message.text for message in request.messages)
+        return cls(1, estimated_tokens(prompt), estimated_tokens(reply), estimated_calls=1)
+
+
+def estimated_tokens(text: str) -> int:
+    return -(-len(text) // 4)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from memknack.episodes import Recorder, Step
 from memknack.memory import OPERATIONS, Author, Entry, Outcome, Space
-from memknack.models import Tool, ToolCall, Usage, frame
+from memknack.models import Tool, ToolCall, Usage, estimated_tokens, frame
 from memknack.roles.bank import BANK_FILE, Bank, Briefing
 from memknack.roles.hooked import as_operations, as_text
 from memknack.roles.loop import Conversation, text_tool
@@ -79,8 +79,8 @@ class Notebook:
                 self.space.remove(ids, author=Author("scaffold", episode=self.recorder.id, step=self.step))
 
     def count_recalled(self, text: str) -> None:
-        """What an outside agent recalls goes into its prompt, so it counts as input, at four characters a token."""
-        self.recorder.usage += Usage(input_tokens=-(-len(text) // 4))
+        """What an outside agent recalls goes into its prompt, so it counts as input."""
+        self.recorder.usage += Usage(input_tokens=estimated_tokens(text))
 
     def author(self, actor: str) -> Author:
         return Author(actor, "agent", self.recorder.id, self.step)

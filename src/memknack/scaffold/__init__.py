@@ -10,7 +10,7 @@ from memknack.scaffold.folder import (
     save_scaffold,
 )
 from memknack.scaffold.sandbox import HookError, HookRaised, Hooks
-from memknack.scaffold.scaffold import PARTS, Part, Scaffold, diff_texts
+from memknack.scaffold.scaffold import PARTS, Part, Scaffold, bank_spec, diff_texts
 from memknack.scaffold.spec import BankSpec, ScaffoldError, WatcherSpec, edit_settings
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Scaffold",
     "ScaffoldError",
     "WatcherSpec",
+    "bank_spec",
     "diff_texts",
     "edit_settings",
     "load_arm",

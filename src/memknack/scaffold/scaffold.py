@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from memknack.errors import MemknackError
 from memknack.memory import OPERATIONS, Author, FileRule, Policy, Space, check_path
 from memknack.scaffold.sandbox import HOOKS_FILE, function_signatures
-from memknack.scaffold.spec import SETTINGS_FILE, RoleSpec, ScaffoldError, Spec, parse_settings
+from memknack.scaffold.spec import SETTINGS_FILE, BankSpec, ScaffoldError, Spec, parse_settings
 from memknack.scaffold.templates import OPTIONAL_PROMPTS, Prompt
 
 Part = Literal["memory", "knowledge", "advice", "guards"]
@@ -125,6 +125,10 @@ class Scaffold:
                     yield f"{prompt.path}: the prompt never shows {{{{ {variable} }}}}, which its role needs"
 
 
+def bank_spec(scaffold: Scaffold | None) -> BankSpec:
+    return scaffold.spec.bank if scaffold else BankSpec()
+
+
 @lru_cache(maxsize=16)
 def _unpickle(texts: tuple[tuple[str, str], ...], off: frozenset[Part]) -> Scaffold:
     """A worker is sent the scaffold with every episode, and checks it once."""
@@ -195,8 +199,8 @@ def _switch_off(spec: Spec, off: frozenset[Part], knowledge: Mapping[str, str]) 
         if plan := spec.roles.get("plan"):
             # Looking things up stays only as the way to the knowledge files.
             reading = (name for name in plan.operations if name in OPERATIONS and not OPERATIONS[name].writes)
-            roles["plan"] = RoleSpec(operations=tuple(reading) if knowledge else (), turns=plan.turns)
-        spec = spec.model_copy(update={"files": {}, "new_files": False, "window": 0, "operations": {}, "roles": roles})
-        spec = spec.model_copy(update={"watcher": None})
+            roles["plan"] = plan.model_copy(update={"operations": tuple(reading) if knowledge else ()})
+        nothing = {"files": {}, "new_files": False, "window": 0, "operations": {}, "watcher": None}
+        spec = spec.model_copy(update={**nothing, "roles": roles})
     pins = tuple(pin for pin in spec.pins if pin.file in spec.files or pin.file in knowledge)
     return spec.model_copy(update={"pins": pins})

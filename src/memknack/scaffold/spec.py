@@ -136,7 +136,7 @@ class WatcherSpec(Section):
 
 
 class Spec(Section):
-    format: int = Field(ge=1)
+    format: int = Field(ge=1, le=FORMAT)
     about: str = ""
     files: dict[str, FileSpec] = {}
     new_files: bool = True
@@ -153,7 +153,7 @@ def parse_settings(text: str) -> Spec:
     settings = _load_yaml(text)
     if not isinstance(settings, dict):
         raise ScaffoldError(f"{SETTINGS_FILE}: expected lines of 'field: value', the first being 'format: {FORMAT}'")
-    version = settings.get("format")
+    version = next((value for name, value in settings.items() if _lower(name) == "format"), None)
     if isinstance(version, int) and version > FORMAT:
         raise ScaffoldError(f"{SETTINGS_FILE}: format: {version} is newer than {FORMAT}; upgrade memknack to load it")
     # An empty section takes its default, and this one's is to have no watcher.

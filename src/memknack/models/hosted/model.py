@@ -139,7 +139,7 @@ class HostedModel:
             if error.status_code in (401, 403) and self._endpoint.url and not self._endpoint.key_variable:
                 text += f". No key was sent. To send the one in the variable MY_KEY, write {self.name}#MY_KEY"
             if error.status_code == 400 and self.native_tools and "tool" in text.lower():
-                text += ". If the server has no tool calling, use the text syntax for tools"
+                text += ". If the server has no tool calling, use the text syntax: --text-tools, or text_tools = true"
             if error.status_code == 404 and self._endpoint.url and self._endpoint.provider == "openai":
                 text += ". Check the model's name, and that the base URL ends as the server expects, usually in /v1"
             return text

@@ -44,6 +44,10 @@ def split_call(text: str) -> tuple[str, dict[str, Any]] | None:
     return call[1], {name or f"#{place}": value for place, (name, value) in enumerate(given, 1)}
 
 
+def verb_of(action: str) -> str:
+    return re.split(r"[\s(]", action, maxsplit=1)[0]
+
+
 def spell(value: object, chars: int = VALUE_CHARS) -> str:
     if isinstance(value, str):
         return json.dumps(one_line(value, chars), ensure_ascii=False)

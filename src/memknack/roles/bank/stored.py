@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from memknack.memory import Author, Entry, Event, NotFound, Refused, Space
 from memknack.memory.space import USER
+from memknack.roles.bank.ledger import COMPONENT, FORMAT, require_tables
 from memknack.roles.bank.lesson import Lesson
 from memknack.roles.bank.shelf import RECALL_LIMIT, RECALL_TOKENS, Shelf
 
@@ -23,6 +24,7 @@ class Bank:
         self._reader = reader
 
     def entries(self) -> list[Entry]:
+        self.space.store.has_tables(COMPONENT, FORMAT)  # which refuses a newer format
         try:
             return [entry for entry in self.space.entries(BANK_FILE) if entry.text.strip()]
         except NotFound:
@@ -61,6 +63,7 @@ class Bank:
 
     def create(self) -> None:
         """The file is the product's own, so it is made even where a scaffold allows agents no new files."""
+        require_tables(self.space.store)
         if not self.require_log():
             self.space.create(BANK_FILE, author=Author("scaffold"))
 

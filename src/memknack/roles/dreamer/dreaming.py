@@ -18,7 +18,7 @@ from memknack.roles.dreamer.region import Use, select
 from memknack.roles.dreamer.rules import consolidate_by_rules
 from memknack.roles.dreamer.values import LostValue, lost_values
 from memknack.roles.writer import Ledger, WriterFailed, draft_lessons, write_lessons
-from memknack.scaffold import BankSpec, Scaffold
+from memknack.scaffold import Scaffold, bank_spec
 
 _AT_ONCE = 6  # calls to the writer
 
@@ -70,7 +70,7 @@ async def dream(
     progress: Progress = lambda doing, done, total: None,
 ) -> Dream:
     """`model` is the dreamer and `writer` the writer; None is the rules. No lock is held while either works."""
-    space, spec = bank.space, scaffold.spec.bank if scaffold else BankSpec()
+    space, spec = bank.space, bank_spec(scaffold)
     problems: list[str] = []
     bank.require_log()
     episodes, drafts = await _catch_up(bank, writer, scaffold, dry_run, problems, progress)

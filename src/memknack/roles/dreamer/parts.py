@@ -11,7 +11,7 @@ from memknack.roles.bank.stored import DREAMER
 from memknack.roles.dreamer.region import Region, split
 from memknack.roles.dreamer.role import consolidate_by_model
 from memknack.roles.record import OwnRecord
-from memknack.scaffold import BankSpec, Scaffold
+from memknack.scaffold import Scaffold, bank_spec
 
 MAX_FAILURES_IN_A_ROW = 3  # then the model is not up to it, and further calls would be wasted
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, and of how much
@@ -27,7 +27,7 @@ class InParts:
 
     async def consolidate(self, region: Region) -> tuple[list[Lesson], list[Lesson]]:
         """The lessons to take out, and those to put in. Parts' results are gone over again while they take fewer."""
-        tokens = (self._scaffold.spec.bank if self._scaffold else BankSpec()).region_tokens
+        tokens = bank_spec(self._scaffold).region_tokens
         parts = split(region.lessons, tokens)
         removed, added = await self._one_pass(region, parts, self.problems)
         while not (self.problems or self.stopped):

@@ -1,6 +1,5 @@
 """Which lessons a dream rewrites, and how a region too large for a model is split."""
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +9,7 @@ from itertools import groupby, islice
 from memknack.episodes.transcripts import Transcript
 from memknack.errors import MemknackError
 from memknack.roles.bank import Bank, Lesson, Shelf, tokens_of
+from memknack.roles.bank.actions import verb_of
 from memknack.roles.bank.stored import DREAMER, RECALL, WRITER
 
 _RELATED = 2  # older lessons that each new one brings along
@@ -114,5 +114,5 @@ def merged(lesson: Lesson, sources: Sequence[Lesson]) -> Lesson:
 
 def _topic(lesson: Lesson) -> tuple[str, ...]:
     if lesson.kind == "workflow":
-        return lesson.kind, *(re.split(r"[ (]", step)[0] for step in lesson.steps[-1:])
+        return lesson.kind, *map(verb_of, lesson.steps[-1:])
     return lesson.kind, *lesson.name.casefold().split()[:1]

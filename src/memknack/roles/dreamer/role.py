@@ -14,12 +14,12 @@ from memknack.memory import Refused
 from memknack.models import Model, ToolCall, frame
 from memknack.roles.bank import Lesson, Shelf, tokens_of
 from memknack.roles.bank.excerpt import excerpt, outcome
-from memknack.roles.bank.prompting import lesson_from, lesson_tool
+from memknack.roles.bank.lesson_tool import lesson_from, lesson_tool
 from memknack.roles.bank.slots import one_line
 from memknack.roles.bank.stored import DREAMER
 from memknack.roles.dreamer.region import Region, merged
 from memknack.roles.loop import Conversation, Exchange, Record, Role, text_tool, tool
-from memknack.scaffold import BankSpec, Scaffold, prompt_for
+from memknack.scaffold import BankSpec, Scaffold, bank_spec, prompt_for
 
 MAX_REPEATS = 3  # of one call, and of replies in a row that achieve nothing
 _SEARCH_HITS, _READ_LESSONS = 8, 20
@@ -186,7 +186,7 @@ async def consolidate_by_model(
     model: Model, region: Region, scaffold: Scaffold | None = None, record: Record | None = None, seed: int = 0
 ) -> Consolidation:
     """A failed call to the model raises. A model that answers badly gives a `problem`."""
-    spec = scaffold.spec.bank if scaffold else BankSpec()
+    spec = bank_spec(scaffold)
     dreamer = _Dreamer(region, spec)
     numbers = range(1, len(region.lessons) + 1)
     variables = {

@@ -12,7 +12,7 @@ from memknack.models.settings import read_settings
 from memknack.roles.bank import Bank
 from memknack.roles.dreamer.dreaming import dream
 from memknack.roles.writer import Ledger, WriterFailed, write_lessons
-from memknack.scaffold import Scaffold
+from memknack.scaffold import Scaffold, bank_spec
 
 named, open_unless_rules = opened_unless_rules, _open_unless_rules
 
@@ -43,7 +43,7 @@ class Learning:
     @classmethod
     def asked_for(cls, model: str | None, dream_every: int | None, scaffold: Scaffold | None) -> "Learning | None":
         if dream_every is None:
-            dream_every = scaffold.spec.bank.dream_every if scaffold else 0
+            dream_every = bank_spec(scaffold).dream_every
         if type(dream_every) is not int or dream_every < 0:
             raise MemknackError(f"dream_every is a number of episodes, or 0 for never; not {dream_every!r:.80}")
         if not isinstance(model, str | None):

@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 
 from memknack.episodes.transcripts import Turn
 from memknack.memory import Author, Space
+from memknack.models import estimated_tokens
 from memknack.roles.bank import BANK_FILE, Bank, Lesson
 from memknack.roles.watcher import conditions, reading, rules
 from memknack.roles.watcher import progress as stored
@@ -138,7 +139,7 @@ class Watched:
             return None
         reminder = framed(draft, view)
         verdict: Verdict = "logged" if self._spec.log_only else "sent"
-        tokens = -(-len(reminder.text) // 4)
+        tokens = estimated_tokens(reminder.text)
         self.files.log(Logged(view.step, verdict, draft.why, reminder.note, draft.cites, tokens), sources)
         # Also when it is only logged, so that the log shows what sending would have done.
         if view.quiet_mode:

@@ -9,6 +9,7 @@ from typing import Literal, cast, get_args
 
 from memknack.episodes import EpisodeReader
 from memknack.memory import Author, Entry, FileRule, NotFound, Origin, Policy, Space, redact
+from memknack.memory.grants import WATCHERS
 from memknack.roles.watcher.progress import Progress
 from memknack.roles.watcher.reading import INSTRUCTIONS_WIDTH, WIDTH, cut
 from memknack.roles.watcher.view import Edits, Kind, Note, Seen
@@ -26,7 +27,7 @@ _HEADING = re.compile(rf"({'|'.join(get_args(Verdict))})(?: ([0-9]{{1,9}}) token
 
 
 def watcher_space(space: str) -> str:
-    return f"{space}/{WATCHER}"
+    return space + WATCHERS
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,9 @@ REMEMBERED = 200
 _ERROR = "!"  # before the digest of an error, to tell it from the key of an attempt
 _TABLE = """CREATE TABLE watcher_progress (
     space TEXT NOT NULL, conversation TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (space, conversation))"""
+# So that the viewer finds one step's decisions, and all reminders, without reading the whole log of a long episode.
+OURS, SPOKE = "actor = 'watcher'", "(CASE WHEN substr(text, 1, 4) IN ('sent', 'logg') THEN 1 ELSE 0 END)"
+_INDEX = f"CREATE INDEX watcher_entries ON entries (file, {SPOKE}, step) WHERE {OURS}"
 
 Cause = Literal["failure", "repeated failure", "repeat", "requirement", "compaction", "interval"]
 
@@ -83,7 +86,7 @@ def trim(latest_last: dict[str, Any]) -> None:
 
 
 def load(store: Store, space: str, conversation: str) -> Progress:
-    store.require_tables("watcher", FORMAT, [_TABLE])
+    store.require_tables("watcher", FORMAT, [_TABLE, _INDEX])
     sql = "SELECT body FROM watcher_progress WHERE space = ? AND conversation = ?"
     if not (rows := store.execute(sql, (space, conversation))):
         return Progress()

@@ -9,6 +9,7 @@ from functools import lru_cache
 from memknack.episodes.texts import storable
 from memknack.episodes.transcripts import ACT, Call, Turn, looks_failed
 from memknack.memory.words import STOP_WORDS, terms
+from memknack.roles.bank.actions import verb_of
 
 WIDTH, INSTRUCTIONS_WIDTH = 4000, 16_000
 MOST_CALLS = 50
@@ -103,13 +104,9 @@ def attempts(turn: Turn) -> Iterator[Attempt]:
             action = cut(spelled, _ACTION_CHARS)
             outcome = cut(_error(result) if call.failed else result, _OUTCOME_CHARS)
             # A bare exit code, as of a search with no match, does not show that two calls failed alike.
-            tool = verb(action) if _ERROR_LINES[-1].search(outcome) else spelled
+            tool = verb_of(action) if _ERROR_LINES[-1].search(outcome) else spelled
             same = digest(tool, re.sub(r"\b\d+\b", "", outcome)) if call.failed else digest(result)
             yield Attempt(f"a{digest(spelled)[:6]}", action, outcome, call.failed, same)
-
-
-def verb(action: str) -> str:
-    return re.split(r"[\s(]", action, maxsplit=1)[0]
 
 
 def stem(word: str) -> str:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
+from memknack.roles.bank.actions import verb_of
 from memknack.roles.watcher.conditions import raised
-from memknack.roles.watcher.reading import Attempt, stems, verb
+from memknack.roles.watcher.reading import Attempt, stems
 from memknack.roles.watcher.reminder import WHOLE_BANK_CHARS
 from memknack.roles.watcher.view import Draft, Note, View, ranked
 
@@ -74,7 +75,7 @@ def _failing_again(view: View) -> Draft | None:
         return None
     action, _, error = note.text.partition(_ARROW)
     same_call = set(signal.earlier) <= set(view.times.get(note.key, ()))
-    tried = _action(note) if same_call and len(action) <= _SHORT_ACTION else f"`{verb(action).replace('`', '')}`"
+    tried = _action(note) if same_call and len(action) <= _SHORT_ACTION else f"`{verb_of(action).replace('`', '')}`"
     how = "The call was the same each time." if same_call else "The arguments were changed, and the error stayed."
     text = f"{tried} has failed at {_steps([*signal.earlier, signal.step])}, last with {_quoted(error)}. {how}"
     return Draft(text, (note.key,), "a failure was repeated")
@@ -112,12 +113,12 @@ def done_so_far(view: View, opening: str = "", why: str = "a note is forced") ->
     latest = {_action(note): note for note in sorted(view.of_kind("attempt", "failure"), key=lambda note: note.step)}
     done = sorted(latest.values(), key=lambda note: note.step)
     opening += "Done so far, oldest first:"
-    kinds = Counter(verb(note.text) for note in done)
+    kinds = Counter(verb_of(note.text) for note in done)
     size = len(opening) + sum(len(_action(note)) + 1 for note in done)
     while done and size > view.spec.chars:
         most = max(kinds.values())
-        done.remove(dropped := next(note for note in done if kinds[verb(note.text)] == most))
-        kinds[verb(dropped.text)] -= 1
+        done.remove(dropped := next(note for note in done if kinds[verb_of(note.text)] == most))
+        kinds[verb_of(dropped.text)] -= 1
         size -= len(_action(dropped)) + 1
     return None if all(map(view.sees, done)) else _listing(opening, done, _action, view.spec.chars, why)
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from memknack.audit.past import base_of
 from memknack.episodes import EpisodeReader
-from memknack.memory.schema import LIVE, NUMBER
+from memknack.memory.schema import IS_LIVE, LIVE, NUMBER
 from memknack.roles.watcher.files import Files, Logged
+from memknack.roles.watcher.progress import OURS, SPOKE
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +24,8 @@ def watch_at(episode: EpisodeReader, step: int) -> Watch | None:
     sql = f"SELECT file FROM files WHERE base = ? AND died = {LIVE} AND path = ?"
     if not (found := execute(sql, (base_of(files.space), f"{files.folder}/decisions.md"))):
         return None
-    spoke = "(substr(text, 1, 4) = 'sent' OR substr(text, 1, 6) = 'logged')"
-    sql = f"SELECT slot, step, {spoke} FROM entries WHERE file = ? AND died = {LIVE} AND (step = ? OR {spoke})"
-    rows = sorted(execute(sql, (found[0][0], step)))
-    decisions = [logged for slot, at, _ in rows if at == step and (logged := files.logged(slot & NUMBER))]
-    return Watch(files.space.name, files.folder, decisions, sorted({at or 0 for _, at, sent in rows if sent}))
+    file, own = found[0][0], f"FROM entries WHERE file = ? AND {OURS} AND {IS_LIVE}"
+    slots = execute(f"SELECT slot {own} AND {SPOKE} IN (0, 1) AND step = ?", (file, step))
+    decisions = [logged for (slot,) in sorted(slots) if (logged := files.logged(slot & NUMBER))]
+    reminded = execute(f"SELECT DISTINCT step {own} AND {SPOKE} = 1 ORDER BY step", (file,))
+    return Watch(files.space.name, files.folder, decisions, [at for (at,) in reminded])

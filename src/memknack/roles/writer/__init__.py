@@ -6,8 +6,9 @@ lessons_by_rules(transcript, episode_id)                 # -> list[Lesson], with
 await lessons_by_model(model, transcript, episode_id)    # the same, by any Model
 """
 
+from memknack.roles.bank.ledger import Ledger
 from memknack.roles.writer.role import WriterFailed, lessons_by_model
 from memknack.roles.writer.rules import lessons_by_rules
-from memknack.roles.writer.writing import Ledger, draft_lessons, write_lessons
+from memknack.roles.writer.writing import draft_lessons, write_lessons
 
 __all__ = ["Ledger", "WriterFailed", "draft_lessons", "lessons_by_model", "lessons_by_rules", "write_lessons"]

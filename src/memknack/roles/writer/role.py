@@ -7,11 +7,11 @@ from memknack.errors import MemknackError
 from memknack.models import Model, ToolCall, frame
 from memknack.roles.bank import Lesson
 from memknack.roles.bank.excerpt import excerpt, outcome
-from memknack.roles.bank.prompting import lesson_from, lesson_tool
+from memknack.roles.bank.lesson_tool import lesson_from, lesson_tool
 from memknack.roles.bank.slots import one_line
 from memknack.roles.bank.stored import WRITER
 from memknack.roles.loop import Conversation, Exchange, Record, Role, text_tool
-from memknack.scaffold import BankSpec, Scaffold, prompt_for
+from memknack.scaffold import Scaffold, bank_spec, prompt_for
 
 MAX_LESSONS = 8
 _TASK_CHARS = 2000
@@ -54,7 +54,7 @@ async def lessons_by_model(
     record: Record | None = None,
     seed: int = 0,
 ) -> list[Lesson]:
-    spec = scaffold.spec.bank if scaffold else BankSpec()
+    spec = bank_spec(scaffold)
     variables = {
         "task": frame("task", one_line(transcript.task, _TASK_CHARS)),
         "outcome": outcome(transcript, spec.success),

@@ -5,66 +5,19 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from memknack.episodes import EpisodeReader
-from memknack.episodes.reader import IS_WORK
-from memknack.episodes.schema import has_tables
 from memknack.episodes.transcripts import Transcript, Turn, read_episode
 from memknack.episodes.transcripts.turns import Lazy
 from memknack.errors import MemknackError
 from memknack.memory import Author, AwaitingApproval, NearDuplicate, Space
 from memknack.models import Model
 from memknack.roles.bank import BANK_FILE, Bank, Lesson
+from memknack.roles.bank.ledger import Ledger
 from memknack.roles.bank.stored import WRITER
 from memknack.roles.loop import Record
 from memknack.roles.record import OwnRecord
 from memknack.roles.writer.role import lessons_by_model
 from memknack.roles.writer.rules import lessons_by_rules
-from memknack.scaffold import BankSpec, Scaffold
-
-_FORMAT = 1
-# An imported session may grow, so `steps` says how much of it has been read.
-_TABLE = """CREATE TABLE bank_episodes (
-    episode TEXT PRIMARY KEY, space TEXT NOT NULL, steps INTEGER NOT NULL, dreamed INTEGER NOT NULL) WITHOUT ROWID"""
-
-
-class Ledger:
-    """Which of a space's episodes the writer has read, and which of those no dream has followed."""
-
-    def __init__(self, space: Space) -> None:
-        self._space = space
-        self._execute = space.store.execute
-        space.store.require_tables("bank", _FORMAT, [_TABLE])
-
-    def unwritten(self) -> list[str]:
-        """The episodes that have ended, oldest first."""
-        if not has_tables(self._space.store):
-            return []
-        sql = f"""SELECT id FROM episodes LEFT JOIN bank_episodes read ON read.episode = id
-                  WHERE episodes.space = ? AND status != 'running' AND {IS_WORK}
-                  AND coalesce(steps, 0) <= (SELECT max(number) FROM episode_steps WHERE episode = episodes.number)
-                  ORDER BY number"""
-        return [episode for (episode,) in self._execute(sql, (self._space.name,))]
-
-    def steps_read(self, episode: str) -> int:
-        rows = self._execute("SELECT steps FROM bank_episodes WHERE episode = ?", (episode,))
-        return int(rows[0][0]) if rows else 0
-
-    def note_read(self, episode: str, steps: int) -> None:
-        self._execute(
-            "INSERT INTO bank_episodes VALUES (?, ?, ?, 0)"
-            " ON CONFLICT (episode) DO UPDATE SET space = excluded.space, steps = excluded.steps, dreamed = 0",
-            (episode, self._space.name, steps),
-        )
-
-    def start_over(self) -> None:
-        self._execute("DELETE FROM bank_episodes WHERE space = ?", (self._space.name,))
-
-    def claim_dream(self, every: int = 0) -> bool:
-        """Whether so many episodes were written since the last dream. If so, the count starts again."""
-        where, name = "WHERE space = ? AND dreamed = 0", (self._space.name,)
-        with self._space.store.transaction():
-            if due := bool(self._execute(f"SELECT count(*) FROM bank_episodes {where}", name)[0][0] >= every):
-                self._execute(f"UPDATE bank_episodes SET dreamed = 1 {where}", name)
-        return due
+from memknack.scaffold import Scaffold, bank_spec
 
 
 async def draft_lessons(
@@ -77,7 +30,7 @@ async def draft_lessons(
     """The lessons of what the writer has not yet read of the episode. Nothing is saved."""
     transcript = _after(read_episode(space.store, episode), Ledger(space).steps_read(episode) - 1)
     if model is None:
-        return lessons_by_rules(transcript, episode, (scaffold.spec.bank if scaffold else BankSpec()).success)
+        return lessons_by_rules(transcript, episode, bank_spec(scaffold).success)
     return await lessons_by_model(model, transcript, episode, scaffold, record)
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from memknack.roles.bank.actions import verb_of
+
 MAX_COLUMNS = 200
 _COMPARED = 4  # a step is compared with a column's commonest forms only
 
@@ -29,10 +31,6 @@ class Column:
         self.forms[step.text] += step.weight  # type: ignore[assignment]
         self.weight += step.weight
         return self
-
-
-def verb_of(step: str) -> str:
-    return re.split(r"[ (]", step, maxsplit=1)[0]
 
 
 def align(sequences: Iterable[Sequence[Taken]]) -> list[Column]:

@@ -7,9 +7,10 @@ from itertools import groupby, takewhile
 from string import ascii_uppercase
 
 from memknack.roles.bank import SLOT, Lesson, plain_step
+from memknack.roles.bank.actions import verb_of
 from memknack.roles.bank.lesson import IF_NEEDED
 from memknack.roles.bank.slots import fill
-from memknack.roles.dreamer.rules.alignment import Column, Taken, align, verb_of
+from memknack.roles.dreamer.rules.alignment import Column, Taken, align
 from memknack.roles.dreamer.rules.wording import phrase
 
 MAX_MEMBERS = 60

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from memknack.memory.words import STOP_WORDS
 from memknack.roles.bank import SLOT, Lesson, plain_step
+from memknack.roles.bank.actions import verb_of
 from memknack.roles.dreamer.region import merged
-from memknack.roles.dreamer.rules.alignment import verb_of
 from memknack.roles.dreamer.rules.steps import CALL, shared_steps
 from memknack.roles.dreamer.rules.wording import families
 
