@@ -2,6 +2,7 @@ import pytest
 
 from memknack import MemknackError, Memory
 from memknack.learn.review import views
+from memknack.scaffold import Scaffold, load_scaffold
 
 ROOMS = [f"Room {number}" for number in range(8)]
 
@@ -67,3 +68,19 @@ def test_forgotten_steps_are_neither_stuck_nor_repeated(played, tmp_path):
     with Memory(tmp_path / "script-0.db") as memory:
         memory.forget("map.md")
     assert {finding.kind for finding in evidence.diagnosis.findings} == {"unused", "tokens"}
+
+
+def test_growth_counts_the_whole_of_an_edited_note(played):
+    edits = {"Room 0": f'append("map.md", "a{"-" * 79}")', "Room 1": 'replace("map.md", "a", "b")'}
+    texts = load_scaffold("v0").texts
+    scaffold = Scaffold(texts | {"scaffold.yaml": texts["scaffold.yaml"].replace("create]", "replace]")})
+    assert played(ROOMS, log=edits.get, scaffold=scaffold).diagnosis.measures.growth_chars_per_step == 10
+
+
+def test_a_page_of_steps_shortens_what_repeats(played):
+    pack = "Pack: " + "rope, " * 20
+    notes = "\n".join(f'append("map.md", "note {number}")' for number in range(9))
+    with played([f"{room}\n{pack}" for room in ROOMS], lambda seen: notes).traces.open("script-0") as episode:
+        page = views.show_steps(episode, 1, 3)
+    assert page.count(pack) == 1 and page.count("[as before]") == 2 and "Room 3" in page
+    assert page.count("note 4") == page.count("[and 4 more such operations]") == 3 and "note 5" not in page

@@ -1,9 +1,16 @@
+import re
+from dataclasses import replace
+
 import pytest
 
 from memknack import MemknackError
+from memknack.episodes import Recorder, Step
+from memknack.learn.evolution.briefing import briefing
 from memknack.learn.evolution.journal import Attempt, Proposal
 from memknack.learn.evolution.model_reviewer import ModelReviewer
 from memknack.learn.evolution.rules import RulesReviewer
+from memknack.learn.review.traces import Traces
+from memknack.memory import Store
 from memknack.models import Message, Reply, Usage
 from memknack.scaffold import Scaffold, load_scaffold
 
@@ -118,3 +125,15 @@ def test_a_model_mends_an_earlier_candidate(review):
 def test_a_reviewer_that_never_submits_is_an_error(review):
     with pytest.raises(MemknackError, match="used its 40 turns"):
         review(Says(*["Hmm."] * 40))
+
+
+def test_a_model_is_briefed_on_every_subtask(played, tmp_path):
+    endings = {"a-1": 0, "a-2": 0, "a-3": 0, "a-4": 0, "b-1": 10}
+    for name, score in endings.items():
+        with Store(tmp_path / f"{name}.sqlite") as store:
+            recorder = Recorder(store.space("default"), f"Shared.\nGoal {name[0]}.", details={"subtask": name[0]})
+            recorder.add_step(Step(0, f"End of {name}.", None, 0.0, 0))
+            recorder.finish("finished", score=score)
+    shown = briefing(replace(played(SHELVES), traces=Traces.of_files(sorted(tmp_path.glob("*.sqlite")))))
+    assert "Shared.\nGoal a.\n[b] Goal b.\n" in shown
+    assert re.findall(r"End of (\S+)\.", shown) == ["a-1", "b-1", "a-2"]

@@ -21,6 +21,7 @@ class Evidence:
     suite: Suite
     traces: Traces
     history: Sequence[Attempt]
+    pairs: int = 0  # the most that the gate plays
 
     @cached_property
     def tally(self) -> Tally:

@@ -118,9 +118,8 @@ class Evolution:
         chosen = self._cases("review", count, number)
         runner.play(f"Round {number}: episodes to review", [incumbent], chosen)
         runner.progress.show(f"Round {number}: {self._reviewer.name} reviews", 0, 0)
-        return Evidence(
-            incumbent, runner.suite, Traces.of_files(runner.folder.store_path(incumbent, case) for case in chosen), []
-        )
+        traces = Traces.of_files(runner.folder.store_path(incumbent, case) for case in chosen)
+        return Evidence(incumbent, runner.suite, traces, [], len(self._cases("gate", self._plan.episodes)))
 
     def _attempt(
         self, number: int, proposer: str, propose: Callable[[], Proposal], sample: Callable[[], Sample]

@@ -64,8 +64,8 @@ class HeldOut:
     over_none: Estimate  # the best's paired gain
     over_start: Estimate
     parts: dict[str, Estimate]  # what the best loses with each of its parts switched off
-    others: list[Arm] = field(default_factory=list)  # the best's memory alone, and those that the user named
-    others_over_none: dict[str, Estimate] = field(default_factory=dict)
+    others: list[Arm]  # the best's memory alone, and those that the user named
+    others_over_none: dict[str, Estimate]
 
 
 @dataclass

@@ -4,30 +4,30 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import starmap
 from pathlib import Path
 
-from memknack.episodes import Recorder
 from memknack.errors import MemknackError
+from memknack.learn.evolution.briefing import briefing
 from memknack.learn.evolution.evidence import Evidence, sample_of
-from memknack.learn.evolution.journal import Attempt, Proposal
+from memknack.learn.evolution.journal import Proposal
 from memknack.learn.gate import LEAST_SAVING, Rule
 from memknack.learn.review import views
 from memknack.learn.smoke import SMOKE_STEPS
-from memknack.memory import Outcome, Store
-from memknack.models import Model, Tool, ToolCall, frame
-from memknack.roles import Conversation
+from memknack.memory import Refused, Store
+from memknack.models import Model, Tool, ToolCall
+from memknack.roles import Conversation, OwnRecord, Role
+from memknack.roles.loop import tool
 from memknack.scaffold import Scaffold, ScaffoldError, reference_text
-from memknack.tasks.replay.playing import for_reviewer
 
 TURNS = 40
-_DIFF_CHARS = 6000
+_REASON_CHARS = 4000
 _LONG_TEXTS = '\nIn a call, write code or any text of several lines as r"""...""", which is taken as it stands.'
 _GATES: dict[Rule, str] = {
-    "paired": "The gate accepts a change for a significant gain in score, or for a significant saving of at least "
-    f"{LEAST_SAVING:.0%} in tokens a step, input and output together, with the score no worse. "
-    "A small gain cannot be told from luck, so aim for a large one.",
-    "paper": "The gate accepts a change if the mean score rises.",
+    "paired": "It accepts a change for a significant gain in score, or for a significant saving of at least "
+    f"{LEAST_SAVING:.0%} in tokens a step, input and output together, if the score is shown to be little or no "
+    "worse. Where scores vary much, that too takes some gain. A small gain cannot be told from luck, so aim for a "
+    "large one.",
+    "paper": "It accepts a change if the mean score rises.",
 }
 
 
@@ -37,47 +37,41 @@ class ModelReviewer:
         self.name = model.name
         self._model = model
         self._record = record
-        template = Path(__file__).with_name("reviewer.md").read_text(encoding="utf-8")
-        self._system = template.format(gate=_GATES[rule], turns=TURNS, reference=reference_text())
-        if not model.native_tools:
-            self._system += _LONG_TEXTS
+        self._rule = rule
 
     def propose(self, evidence: Evidence) -> Proposal:
         desk = _Desk(evidence)
-        with Store(self._record) as store:
-            recorder = Recorder(
-                store.space("reviews"),
-                "Review a scaffold.",
-                scaffold=evidence.scaffold.id,
-                models={"reviewer": self.name},
-            )
-            conversation = Conversation(self._system, _briefing(evidence), recorder, seed=len(evidence.history))
-            try:
-                asyncio.run(conversation.run(self._model, desk))
-            except BaseException as error:
-                recorder.finish("crashed", error=repr(error))
-                raise
-            recorder.finish("finished")
+        system = self._system(evidence.pairs)
+        with (
+            Store(self._record) as store,
+            OwnRecord(store.space("reviews"), desk.name, self._model, evidence.scaffold) as record,
+        ):
+            conversation = Conversation(system, briefing(evidence), record, seed=len(evidence.history))
+            asyncio.run(conversation.run(self._model, desk))
         if desk.proposal is None:
             raise MemknackError(
                 f"the reviewer {self.name} used its {TURNS} turns without calling submit or give_up; "
                 f"its replies are in {self._record}. Run the command again, or name a stronger reviewer."
             )
-        return replace(desk.proposal, usage=recorder.usage)
+        return replace(desk.proposal, usage=record.usage)
+
+    def _system(self, pairs: int) -> str:
+        template = Path(__file__).with_name("reviewer.md").read_text(encoding="utf-8")
+        text = template.format(pairs=pairs, gate=_GATES[self._rule], turns=TURNS, reference=reference_text())
+        return text if self._model.native_tools else text + _LONG_TEXTS
 
 
-class _Desk:
+class _Desk(Role):
     """The reviewer's role. The methods listed as its tools are described to the model by their docstrings."""
 
     name = "reviewer"
     turns = TURNS
-    reminder: str | None = "Call a tool. To finish, call submit or give_up."
+    reminder = "Call a tool. To finish, call submit or give_up."
 
     def __init__(self, evidence: Evidence) -> None:
         self.proposal: Proposal | None = None
         self._evidence = evidence
         self._draft = dict(evidence.scaffold.texts)
-        self._edit_failed = False
         methods: list[Callable[..., str]] = [
             *(self.findings, self.search, self.steps, self.decisions, self.memory),
             *(self.read_file, self.write_file, self.edit_file, self.delete_file, self.start_from),
@@ -86,24 +80,17 @@ class _Desk:
         self._methods = {method.__name__: method for method in methods}
         self.tools = tuple(map(_tool, methods))
 
-    def answer(self, call: ToolCall) -> Outcome:
+    def answer(self, call: ToolCall) -> str:
         method = self._methods[call.name]
         try:
-            if self.proposal or call.error:
-                raise MemknackError(call.error or "Not run: the review is over.")
-            return Outcome(method(**_arguments(method, call)))
+            return method(**_arguments(method, call))
         except MemknackError as error:
-            self._edit_failed |= call.name.endswith("_file") or call.name == "start_from"
-            return Outcome(str(error), ok=False)
-
-    def stops(self, all_ok: bool) -> bool:
-        self._edit_failed = False
-        return self.proposal is not None
+            raise Refused(str(error)) from error
 
     def findings(self, episode: str) -> str:
         """The findings for one episode alone."""
         evidence = self._evidence
-        alone = Evidence(evidence.scaffold, evidence.suite, evidence.traces.only(episode), ())
+        alone = replace(evidence, traces=evidence.traces.only(episode))
         return "\n".join(map(str, alone.diagnosis.findings)) or "Nothing was found."
 
     def search(self, text: str, episode: str = "") -> str:
@@ -170,8 +157,8 @@ class _Desk:
 
     def submit(self, title: str, reason: str) -> str:
         """Send the draft to the gate, with a title of a few words, and your evidence in a few sentences."""
-        if self._edit_failed:
-            raise MemknackError("Not submitted, since an edit in the same reply failed.")
+        if self.slipped:
+            raise MemknackError("Not submitted, since an earlier call in the same reply failed.")
         self._evidence.try_out(self._draft)
         texts = Scaffold(self._draft).texts
         if texts == self._evidence.scaffold.texts:
@@ -180,66 +167,25 @@ class _Desk:
             texts == attempt.proposal.texts and attempt.outcome != "undecided" for attempt in self._evidence.history
         ):
             raise ScaffoldError("Exactly this scaffold has been through the gate already.")
-        self.proposal = Proposal(reason[:4000], texts, " ".join(title.split())[:120])
+        self.proposal, self.over = Proposal(reason[:_REASON_CHARS], texts, " ".join(title.split())[:120]), True
         return "Submitted."
 
     def give_up(self, reason: str) -> str:
         """End the evolution, if you see no change that could pass the gate."""
-        self.proposal = Proposal(reason[:4000], None)
+        self.proposal, self.over = Proposal(reason[:_REASON_CHARS], None), True
         return "The review is over."
 
 
 def _tool(method: Callable[..., str]) -> Tool:
     parameters = inspect.signature(method).parameters.values()
-    schema = {
-        "type": "object",
-        "properties": {each.name: {"type": "integer" if each.annotation is int else "string"} for each in parameters},
-        "required": [each.name for each in parameters if each.default is each.empty],
-    }
-    return Tool(method.__name__, inspect.getdoc(method) or "", schema)
+    required = [each.name for each in parameters if each.default is each.empty]
+    types = {each.name: {"type": "integer" if each.annotation is int else "string"} for each in parameters}
+    return tool(method.__name__, inspect.getdoc(method) or "", required, **types)
 
 
 def _arguments(method: Callable[..., str], call: ToolCall) -> dict[str, object]:
-    signature = inspect.signature(method)
-    given = {name: value for name, value in call.arguments.items() if value is not None}
+    parameters = inspect.signature(method).parameters
     try:
-        signature.bind(**given)
-        return {name: signature.parameters[name].annotation(value) for name, value in given.items()}
+        return {name: parameters[name].annotation(value) for name, value in call.arguments.items() if value is not None}
     except (TypeError, ValueError, OverflowError) as error:
-        raise MemknackError(f"{call.name}({', '.join(signature.parameters)}): {error}") from None
-
-
-def _briefing(evidence: Evidence) -> str:
-    with evidence.traces.open(evidence.traces.names[0]) as first:
-        task, models = first.info.task, ", ".join(sorted(set(first.info.models.values())))
-    if replay := evidence.suite.replay:
-        agent = f"That is the first message of one transcript. {for_reviewer(replay.budget)} "
-        agent += f"The log role is played by {models}." if models else "No model plays the log role."
-    elif evidence.suite.own_agent:
-        agent = "The agent is the user's own code. There is no plan role and no guard: before each step it recalls the "
-        agent += "advice, the pins, the window and a search of the other files, within its own budget. "
-        agent += f"The log role is played by {models}." if models else "No model plays the log role."
-    else:
-        agent = f"The agent's model is {models}."
-        agent += " It is a script, which follows no instructions." if models.startswith("reference") else ""
-    sections = {
-        "The task": f"{frame('trace', task[:6000])}\n{agent}",
-        "The present scaffold": "\n".join(
-            frame("file", text, path=path) for path, text in evidence.scaffold.texts.items()
-        ),
-        "Its episodes": views.list_traces(evidence.traces),
-        "How the lowest scores ended": frame("trace", views.show_endings(evidence.traces)),
-        "Findings": frame("trace", "\n".join(f"- {finding}" for finding in evidence.diagnosis.findings)),
-        "Earlier candidates": "\n\n".join(starmap(_recap, enumerate(evidence.history, 1))) or "None yet.",
-    }
-    return "\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items())
-
-
-def _recap(number: int, attempt: Attempt) -> str:
-    outcome = "ACCEPTED" if attempt.accepted else "NOT ACCEPTED"
-    heading = f"{number}. {attempt.proposal.title}: {outcome}, {attempt.verdict}"
-    if compared := attempt.comparison:
-        heading += (
-            f"\nThe mean score went from {compared.incumbent.score.mean:.1f} to {compared.candidate.score.mean:.1f}."
-        )
-    return heading if attempt.accepted else f"{heading}\n{frame('diff', attempt.diff[:_DIFF_CHARS])}"
+        raise Refused(f"{call.name}({', '.join(parameters)}): {error}") from None

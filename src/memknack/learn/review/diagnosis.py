@@ -127,7 +127,8 @@ def _marked(tally: Tally) -> Iterator[Finding]:
         share = marks.count / max(whole, 1)
         if kind != "habitual_reads" or share >= HABIT:
             example = f", such as {marks.example[:160]!r}" if marks.example else ""
-            summary = f"{marks.count:,} of {whole:,} ({share:.0%}) {wording}{example}."
+            percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+            summary = f"{marks.count:,} of {whole:,} ({percent}) {wording}{example}."
             yield Finding(kind, subject, share, summary, marks.spans)
 
 

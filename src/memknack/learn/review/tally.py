@@ -137,7 +137,7 @@ class Tally:
     def _add_events(self, name: str, episode: EpisodeReader) -> None:
         space = f"{episode.space.store.path}\0{episode.space.name}"
         written: set[int] = set()
-        live: dict[int, tuple[str, int]] = {}
+        live: dict[int, str] = {}
         read_at: dict[str, int] = {}
         read: set[int] = set()
         for step, event in _events_by_step(episode):
@@ -147,12 +147,9 @@ class Tally:
                 self.marks["refused", actor].add(name, step.number, event.error)
             elif event.operation in _WRITES and path:  # an erased write has no arguments left
                 self._add_write(name, step, event, written)
-                size = len(event.arguments.get("key", "")) + len(
-                    event.arguments.get("text") or event.arguments.get("new", "")
-                )
                 for entry in event.added:
                     self.notes[path] += 1
-                    live[entry] = path, size
+                    live[entry] = path
                     self._unread[space, entry] = name, step.number, path
                 for entry in event.removed:
                     live.pop(entry, None)
@@ -169,9 +166,13 @@ class Tally:
                     self.marks["habitual_reads", path].add(name, step.number)
         for entry in read:
             self._unread.pop((space, entry), None)
+        self._add_growth(name, episode, live)
+
+    def _add_growth(self, name: str, episode: EpisodeReader, live: dict[int, str]) -> None:
+        """`live` has the file of each entry that the episode wrote and did not remove."""
         kept: Counter[str] = Counter()
-        for path, size in live.values():
-            kept[path] += size
+        for entry in episode.space.lookup(live).values():
+            kept[live[entry.id]] += len(entry.key or "") + len(entry.text)
         self.chars_kept += kept
         whole = Span(name, 0, max(episode.step_count - 1, 0))
         for path, chars in kept.items():

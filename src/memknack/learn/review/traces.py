@@ -26,12 +26,13 @@ class Traces:
         return cls({path.stem: (path, None) for path in stores if path.exists()})
 
     @classmethod
-    def at(cls, path: Location, scaffold: str | None = None) -> "Traces":
-        """The episodes in a store, or those that one scaffold played in a run's folder."""
+    def at(cls, path: Location, scaffold: str | None = None, space: str | None = None) -> "Traces":
+        """The episodes in a store or in one of its spaces, or those that one scaffold played in a run's folder."""
         if store_exists(path):
             with Store(path) as store:
-                traces = cls({episode_id: (path, episode_id) for episode_id in list_episodes(store)})
-                traces.names = list_episodes(store, work_only=True) or traces.names  # the others must be named
+                traces = cls({episode_id: (path, episode_id) for episode_id in list_episodes(store, space)})
+                # The roles' own records are shown only if they are named, or if there is nothing else.
+                traces.names = list_episodes(store, space, work_only=True) or traces.names
         elif isinstance(path, Path) and (path / MANIFEST).is_file():
             read_manifest(path)
             folder = _scaffold_folder(path, scaffold)
@@ -41,7 +42,7 @@ class Traces:
         else:
             raise MemknackError(f"{path} is neither a run's folder nor a store")
         if not traces.names:
-            raise MemknackError(f"{path} holds no episodes")
+            raise MemknackError(f"{path} holds no episodes" + (f" in the space {space!r}" if space else ""))
         return traces
 
     def only(self, name: str) -> "Traces":

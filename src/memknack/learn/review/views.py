@@ -14,6 +14,8 @@ from memknack.tasks.replay import playing
 
 PAGE_CHARS = 12_000
 _MATCHES_SHOWN = 40
+_LIKE_SHOWN = 5
+_LONG_LINE = 100
 
 
 def list_traces(traces: Traces) -> str:
@@ -26,14 +28,15 @@ def list_traces(traces: Traces) -> str:
     return "\n".join(lines)
 
 
-def show_endings(traces: Traces, count: int = 3) -> str:
-    """The last observations of the episodes that scored lowest."""
-    endings = [
-        (episode.info.score or 0, name, _cut(episode.step(episode.step_count - 1).observation, PAGE_CHARS // 10))
-        for name, episode in traces
-        if episode.step_count
-    ]
-    return "\n".join(f"--- {name}\n{seen}" for _, name, seen in sorted(endings)[:count])
+def show_endings(traces: Traces) -> str:
+    """The last observations of the episodes that scored lowest, taking each subtask's lowest first."""
+    by_subtask = defaultdict(list)
+    for name, episode in traces:
+        if episode.step_count:
+            seen = _cut(episode.step(episode.step_count - 1).observation, PAGE_CHARS // 10)
+            by_subtask[episode.info.details.get("subtask")].append((episode.info.score or 0, name, seen))
+    ranked = sorted((rank, *ending) for endings in by_subtask.values() for rank, ending in enumerate(sorted(endings)))
+    return "\n".join(f"--- {name}\n{seen}" for _, _, name, seen in ranked[: min(max(3, len(by_subtask)), 6)])
 
 
 def show_steps(episode: EpisodeReader, first: int, last: int, room: int = PAGE_CHARS) -> str:
@@ -42,11 +45,12 @@ def show_steps(episode: EpisodeReader, first: int, last: int, room: int = PAGE_C
     if last < first:
         raise MemknackError(f"the last step, {last}, comes before the first, {first}")
     blocks: list[str] = []
-    watched = _watcher_lines(episode)
+    watched, before = _watcher_lines(episode), ""
     for step, events in _with_events(episode, first, last):
         action = "(the end)" if step.action is None else step.action + " (invalid)" * step.invalid
-        lines = [f"--- step {step.number} ({step.input_tokens:,} input tokens)", step.observation]
-        lines += [*(f"  {_event_line(event)}" for event in events), *watched[step.number], f"action: {action}"]
+        lines = [f"--- step {step.number} ({step.input_tokens:,} input tokens)", *_news(step.observation, before)]
+        lines += [*_operation_lines(events), *watched[step.number], f"action: {action}"]
+        before = step.observation
         block = "\n".join([*lines, *_needs(episode, step)])
         if blocks and len(block) > room:
             return "\n".join([*blocks, f"[the page is full; go on from step {step.number}]"])
@@ -113,6 +117,22 @@ def _with_events(episode: EpisodeReader, first: int, last: int) -> Iterator[tupl
         while number is not None and number < step.number:
             number, events = next(groups, (None, iter(())))
         yield step, list(events) if number == step.number else ()
+
+
+def _news(observation: str, before: str) -> Iterator[str]:
+    """Its lines. A long one that the step before also had, such as an inventory, is cut short."""
+    old = set(before.split("\n"))
+    for line in observation.split("\n"):
+        yield f"{line[:30]} [as before]" if len(line) > _LONG_LINE and line in old else line
+
+
+def _operation_lines(events: Iterable[Event]) -> Iterator[str]:
+    """A hook may make a hundred writes in a step, so of each run of like operations only the first few are shown."""
+    for _, like in groupby(events, lambda event: (event.author.actor, event.operation, event.error)):
+        lines = list(map(_event_line, like))
+        yield from (f"  {line}" for line in lines[:_LIKE_SHOWN])
+        if len(lines) > _LIKE_SHOWN:
+            yield f"  [and {len(lines) - _LIKE_SHOWN} more such operations]"
 
 
 def _watcher_lines(episode: EpisodeReader) -> dict[int, list[str]]:
