@@ -67,7 +67,7 @@ def sync(step, state):
     operations, moved = note_landmarks(seen, state), not before or before["place"] != place
     if moved:
         visits[place] = visits.get(place, 0) + 1
-        operations.append(row("map.md", place, f"x{visits[place]}"))
+        operations.append(row("trail.md", place, f"x{visits[place]}"))
     if before:
         effects = [step["invalid"] and "not a valid action", moved and f"moved to {position(place)}", seen["message"]]
         effect = "; ".join([each[-200:] for each in effects if each]) or "no change seen"
@@ -90,7 +90,7 @@ def note_landmarks(seen, state):
         near = abs(cell % 100 - place % 100) <= NEAR and abs(cell // 100 - place // 100) <= NEAR
         if near and (name in FIXTURES or (name in GROUND and cell in marks)) and marks.get(cell) != name:
             marks[cell] = changed[cell] = name
-    return [row("landmarks.md", cell, name) for cell, name in changed.items()]
+    return [row("map.md", cell, name) for cell, name in changed.items()]
 
 
 def note_openings(seen, state):

@@ -1,8 +1,8 @@
 format: 1
 about: For MiniHack. Code keeps the places visited and the ways not yet taken, and the agent keeps its goal.
 files:
-  map.md: {kind: table, about: places stood on, writers: [hook]}
-  landmarks.md: {kind: table, about: lasting things by position, writers: [hook]}
+  trail.md: {kind: table, about: places stood on, writers: [hook]}
+  map.md: {kind: table, about: lasting things by position, writers: [hook]}
   unexplored.md: {kind: table, about: openings passed and not yet taken, writers: [hook]}
   recent.md: {kind: log, about: the latest actions and their effects, writers: [hook], max_entries: 8, when_full: drop_oldest}
   goal.md: {kind: card, about: the present goal, writers: [plan], max_chars: 400, when_full: refuse}
@@ -13,8 +13,8 @@ roles:
     turns: 5
 pins:
   - {file: knowledge/minihack.md, chars: 1500}
-  - {file: map.md, chars: 1200}
-  - {file: landmarks.md, chars: 500}
+  - {file: trail.md, chars: 1200}
+  - {file: map.md, chars: 500}
   - {file: unexplored.md, chars: 700}
   - {file: recent.md, chars: 1000}
   - {file: goal.md, chars: 400}

@@ -94,18 +94,24 @@ def sync(step, state):
     if not seen:
         return None
     state["before"], level, action = seen, level_of(seen, state), step["last_action"] or ""
-    operations = note_progress(seen, level, state) + note_landmarks(action, seen, before, level)
+    operations = leave(level_of(before, state)) if before and before["level"] != seen["level"] else []
+    operations += note_progress(seen, level, state) + note_landmarks(action, seen, before, level)
     operations += note_openings(walk(action, seen, before, level), seen, level)
     operations += note_place(action, seen, before, level)
     return operations + note_action(step, seen, before) if before else operations
 
 
-def row(path, cell, text, seen):
-    """Set a cell's row, or with no text delete it."""
-    key = f"{seen['level']} {position(cell)}".strip()
+def row(path, key, text):
+    """Set a row, or with no text delete it."""
     return (
         {"op": "upsert", "path": path, "key": key, "text": text} if text else {"op": "delete", "path": path, "key": key}
     )
+
+
+def leave(level):
+    """What is of use only on the present level goes when it is left."""
+    paths, level["openings"] = ["trail.md", "unexplored.md"] if level["openings"] else ["trail.md"], []
+    return [{"op": "delete", "path": path} for path in paths]
 
 
 def note_progress(seen, level, state):
@@ -114,7 +120,7 @@ def note_progress(seen, level, state):
         rows["character"] = seen["message"].partition("You are ")[2].partition(".")[0]
     if "You begin praying" in seen["message"]:
         state["prayed"], rows["last prayer"] = seen["turn"], f"turn {seen['turn']}"
-    return [{"op": "upsert", "path": "progress.md", "key": key, "text": text} for key, text in rows.items()]
+    return [row("progress.md", key, text) for key, text in rows.items()]
 
 
 def note_landmarks(action, seen, before, level):
@@ -133,7 +139,7 @@ def note_landmarks(action, seen, before, level):
     changed = {cell: name for cell, name in fixtures.items() if written.get(cell, "") != name}
     changed = {cell: name for cell, name in changed.items() if distance(cell, place) <= NEAR}
     written.update(changed)
-    return [row("landmarks.md", cell, name, seen) for cell, name in changed.items()]
+    return [row("map.md", f"{seen['level']} {position(cell)}".strip(), name) for cell, name in changed.items()]
 
 
 def walk(action, seen, before, level):
@@ -153,7 +159,7 @@ def note_place(action, seen, before, level):
     else:
         return []
     parts = [f"x{visits[place]}", level["fixtures"].get(place), place in searches and f"searched {searches[place]}"]
-    return [row("map.md", place, ", ".join([part for part in parts if part]), seen)]
+    return [row("trail.md", position(place), ", ".join([part for part in parts if part]))]
 
 
 def note_openings(walked, seen, level):
@@ -162,11 +168,11 @@ def note_openings(walked, seen, level):
     before, doors = level["openings"], doors_of(level)
     cells = before + [cell for cell in beside if cell in doors or symbol(cell, seen) not in SOLID]
     level["openings"] = [cell for cell in dict.fromkeys(cells) if is_unexplored(cell, seen, level)]
-    gone = [row("unexplored.md", cell, "", seen) for cell in before if cell not in level["openings"]]
+    gone = [row("unexplored.md", position(cell), "") for cell in before if cell not in level["openings"]]
     new = {
         cell: "corridor" if symbol(cell, seen) == "#" else "floor" for cell in level["openings"] if cell not in before
     }
-    return gone + [row("unexplored.md", cell, doors.get(cell, name), seen) for cell, name in new.items()]
+    return gone + [row("unexplored.md", position(cell), doors.get(cell, name)) for cell, name in new.items()]
 
 
 def note_action(step, seen, before):
@@ -184,7 +190,7 @@ def goal(text, step, state):
 
 
 def note(topic, text, step, state):
-    return [{"op": "upsert", "path": "notes.md", "key": topic, "text": text}]
+    return [row("notes.md", topic, text)]
 
 
 # Task help

@@ -1,9 +1,9 @@
 format: 1
 about: For NetHack. Code keeps a map of each level and the ways not yet taken, and the agent keeps its goal and notes.
 files:
-  map.md: {kind: table, about: places stood on by level and position, writers: [hook]}
-  landmarks.md: {kind: table, about: lasting things by level and position, writers: [hook]}
-  unexplored.md: {kind: table, about: openings passed and not yet taken, writers: [hook]}
+  map.md: {kind: table, about: lasting things by level and position, writers: [hook]}
+  trail.md: {kind: table, about: places stood on in this level, writers: [hook], max_chars: 2400, when_full: drop_oldest}
+  unexplored.md: {kind: table, about: openings of this level that were passed and not taken, writers: [hook]}
   progress.md: {kind: table, about: levels reached and the last prayer, writers: [hook]}
   recent.md: {kind: log, about: the latest actions and their effects, writers: [hook], max_entries: 8, when_full: drop_oldest}
   notes.md: {kind: table, about: what the agent has learned, writers: [plan], max_chars: 1200, when_full: drop_oldest}
@@ -17,8 +17,8 @@ pins:
   - {file: knowledge/nethack.md, chars: 2500}
   - {file: progress.md, chars: 500}
   - {file: notes.md, chars: 1400}
-  - {file: map.md, chars: 3000}
-  - {file: landmarks.md, chars: 800}
+  - {file: map.md, chars: 800}
+  - {file: trail.md, chars: 3400}
   - {file: unexplored.md, chars: 600}
   - {file: recent.md, chars: 1200}
   - {file: goal.md, chars: 400}
