@@ -140,3 +140,11 @@ def test_an_unclear_target_erases_nothing(notes, target):
     with pytest.raises(Refused):
         notes.forget(**target)
     assert notes.read("f.md") == "kept"
+
+
+def test_an_id_given_as_text_is_not_read_as_its_digits(notes):
+    for number in range(12):
+        notes.append("f.md", f"note {number}")
+    with pytest.raises(Refused, match="ids is a list of entry ids, not str"):
+        notes.forget(ids="12")
+    assert len(notes.entries("f.md")) == 12

@@ -47,6 +47,15 @@ def test_the_change_of_kind_can_be_undone_and_redone(store, notes):
     assert kinds(notes) == ["log"] and notes.read("g.md").split("\n") == ["# Title", *lines(32)]
 
 
+def test_a_write_straight_after_that_undo_knows_the_cards_size(notes):
+    grow(notes, 32)
+    assert kinds(notes) == ["log"]
+    notes.undo()
+    notes.append("f.md", "again")
+    [file] = notes.files()
+    assert (file.entries, file.chars) == (1, len(notes.read("f.md")))
+
+
 @pytest.mark.parametrize(
     ("policy", "ttl"),
     [

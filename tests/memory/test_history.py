@@ -11,7 +11,7 @@ def test_reads_and_changes_are_logged_in_order(path):
         space.append("f.md", "red fox")
         space.search("fox", author=Author(episode="e"))
         space.delete("f.md", text="fox")
-        space.count("f.md")
+        space.call("count", {"path": "f.md"}, Author())
     with Store(path) as store:
         space = store.space("s")
         assert [(e.position, e.operation, e.read, e.added, e.removed) for e in space.events()] == [
@@ -90,7 +90,7 @@ def test_an_entry_expires_with_a_record_and_can_be_brought_back(notes, clock):
     notes.append("f.md", "lasting")
     brief = notes.append("f.md", "brief", ttl=10).added
     clock.seconds += 9
-    assert notes.count("f.md") == 2
+    assert len(notes.entries("f.md")) == 2
     clock.seconds += 2
     assert notes.files()[0].entries == 1
     *_, expiry = notes.events()
@@ -134,7 +134,7 @@ def test_a_read_finishes_while_entries_keep_expiring(store, notes, clock):
         for seconds in range(1, 5000):
             notes.append("f.md", "x", ttl=seconds)
     clock.tick = 1
-    assert 4990 < notes.count("f.md") < 4999
+    assert 4990 < len(notes.entries("f.md")) < 4999
 
 
 def test_a_ttl_on_one_line_does_not_expire_a_whole_card(notes):

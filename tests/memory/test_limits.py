@@ -66,7 +66,7 @@ def test_no_id_or_position_reaches_another_space(store, number):
         lambda: middle.edit(number, "x"),
         lambda: middle.undo(number),
         lambda: middle.approve(number),
-        lambda: middle.policy_at(number),
+        lambda: middle.event(number),
         lambda: middle.forget(ids=[number]),
         lambda: middle.append("f.md", "x", sources=[number]),
     ):

@@ -66,6 +66,8 @@ WRITES = [
     ("replace", {"path": "map.md", "old": "do", "new": "flo"}, {"map.md": [("3,4", "floor")]}),
     ("delete", {"path": "map.md", "key": "3,4"}, {"map.md": []}),
     ("delete", {"path": "log.md", "text": "second"}, {"log.md": [FIRST]}),
+    ("delete", {"path": "log.md", "key": "", "text": "second"}, {"log.md": [FIRST]}),
+    ("delete", {"path": "map.md", "key": "3,4", "text": ""}, {"map.md": []}),
     ("delete", {"path": "log.md"}, {"log.md": None}),
     ("rename", {"path": "log.md", "new_path": "old.md"}, {"log.md": None, "old.md": [FIRST, SECOND]}),
 ]
@@ -96,6 +98,7 @@ ERRORS = [
     ("replace", {"path": "log.md", "old": "", "new": "x"}, "old is empty"),
     ("delete", {"path": "map.md", "key": ""}, "key is empty"),
     ("delete", {"path": "log.md", "text": ""}, "text is empty"),
+    ("delete", {"path": "log.md", "key": "", "text": ""}, "key is empty"),
     ("delete", {"path": "card.md", "text": "one"}, "use replace"),
     ("rename", {"path": "log.md", "new_path": "map.md"}, "already exists"),
     ("rename", {"path": "log.md", "new_path": "../x"}, "not a valid path"),
@@ -172,7 +175,6 @@ def test_many_inserts_at_one_place_keep_their_order(notes):
 def test_the_typed_methods(call, notes):
     assert notes.files()[1] == FileInfo("log.md", "log", 2, 21)
     assert [entry.text for entry in notes.tail("log.md", 1)] == ["second note"]
-    assert notes.count("log.md") == 2
     first, second = notes.entries("log.md")
     notes.edit(first.id, "edited")
     notes.remove([second.id])

@@ -6,6 +6,7 @@ import pytest
 
 from memknack import Memory
 from memknack.memory import Author, AwaitingApproval, FileRule, NearDuplicate, NotFound, Policy, Refused
+from memknack.memory.log import Rules
 
 AGENT = Author("log", "agent", "episode-1", 4)
 WEB = Author("browser", "untrusted", "episode-1", 5)
@@ -19,7 +20,7 @@ def ruled(store):
 def test_without_a_policy_nothing_is_merged(notes):
     for _ in range(3):
         notes.append("f.md", "same")
-    assert notes.count("f.md") == 3
+    assert len(notes.entries("f.md")) == 3
 
 
 def test_an_exact_duplicate_is_not_stored_twice(ruled):
@@ -46,7 +47,7 @@ def test_a_near_duplicate_returns_the_existing_entry(ruled):
     space.append("f.md", "The staging server is slow")
     space.append("other.md", "The staging server listens on port 8080")
     space.replace("f.md", "8080", "9090")
-    assert space.count("f.md") == 2
+    assert len(space.entries("f.md")) == 2
 
 
 @pytest.mark.parametrize("threshold", [0.4, 0.7, 1])
@@ -129,8 +130,9 @@ def test_writers_editors_and_viewers(store):
     ):
         with pytest.raises(Refused):
             attempt()
-    assert space.read("f.md", author=AGENT) == "mine"
-    assert space.policy_at(written.position) == policy
+    assert space.read("f.md", author=AGENT) == "mine" and space.position
+    [(rules,)] = store.execute("SELECT rules FROM events JOIN policies ON id = policy WHERE operation = 'search'")
+    assert Rules.from_text(rules).policy() == policy
 
 
 @pytest.mark.parametrize(

@@ -197,5 +197,5 @@ def test_a_search_does_no_more_work_after_many_reads(store, notes):
 
     before = filled(notes, ["red fox"]) and steps()
     for _ in range(1000):
-        notes.count("0.md")
+        notes.read("0.md")
     assert steps() < 2 * before

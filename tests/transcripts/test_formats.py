@@ -324,6 +324,17 @@ def test_what_is_no_transcript_is_skipped_with_its_reason(read, skipped, content
     assert (read(content), skipped) == ([], {reason: 1})
 
 
+@pytest.mark.parametrize("as_lines", [False, True])
+def test_characters_lost_to_another_encoding_are_reported(read, skipped, as_lines):
+    messages = [{"role": "user", "content": "Zoë's order"}, {"role": "assistant", "content": "Done"}]
+    lines = [json.dumps(message, ensure_ascii=False) for message in messages]
+    text = "\n".join(lines) if as_lines else f"[{', '.join(lines)}]"
+    assert [run.task for run in read(text)] == ["Zoë's order"] and not skipped
+    [run] = read(text.encode("cp1252"))
+    assert run.task.endswith("'s order")
+    assert [("not UTF-8" in reason, count) for reason, count in skipped.items()] == [(True, 1)]
+
+
 @pytest.mark.parametrize(
     ("result", "failed"),
     [

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from playing import memknack, result
@@ -217,5 +218,18 @@ def test_the_commands(memory, tmp_path):
     assert "Skipped 1: already imported" in memknack("import", "logs").stdout
     assert "there is no nowhere" in memknack("import", "logs", "nowhere", status=2).stderr
     [id] = list_episodes(memory.space.store)
-    assert result("export-atif", "out", "--episode", id[:4])["files"] == [f"{id}.json"]
-    assert "no episodes have an id" in memknack("export-atif", "out", "--episode", "zz", status=2).stderr
+    assert result("export", "out", "--format", "atif", "--episode", id[:4])["files"] == [f"{id}.json"]
+    assert "has no episode 'zz'" in memknack("export", "out", "--format", "atif", "--episode", "zz", status=2).stderr
+
+
+def test_an_export_is_private_and_gives_the_score_as_it_is_now(memory, bring, tmp_path):
+    bring([{"reward": 0, "messages": [user("Refund it."), says("Done.")]}])
+    memory.space.store.execute("UPDATE episodes SET score = 80")
+    [name] = export_episodes(memory.space, tmp_path / "out")
+    assert [file.stat().st_mode & 0o777 for file in (tmp_path / "out").iterdir()] == [0o600]
+    assert [run.score for run in read_file(tmp_path / "out" / name)] == [80]
+
+
+def test_a_name_that_only_looks_like_a_home_folder_is_a_file(memory, tmp_path):
+    (tmp_path / "~$log.json").write_text(json.dumps([user("Refund it."), says("Done.")]))
+    assert import_paths(memory.space, [Path("~$log.json")]).episodes == 1

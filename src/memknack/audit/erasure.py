@@ -6,22 +6,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 
 from memknack.audit import watched
 from memknack.audit.insertions import ErasedReminders
-from memknack.audit.quotes import Quotes, Where
+from memknack.audit.quotes import DISTINCTIVE, WORD, Quotes, Where, size_of
+from memknack.audit.sweeping import every_entry, forget_ids
 from memknack.episodes import EpisodeReader, list_episodes
 from memknack.episodes.erasing import erase_episode, erase_text
 from memknack.memory import Author, Entry, Erasure, Event, Space
 from memknack.memory.log import NO_RULES, Draft
 from memknack.memory.space import USER
-from memknack.memory.tracing import traced
 
-# In UTF-8 bytes, so that three Chinese characters are distinctive.
-DISTINCTIVE, WORD = 8, 4
 _TEXT_ARGUMENTS = ("text", "old", "new", "query")
-_PAGE = 2000
 _LABEL = re.compile(r"^(?:\w+:|-|\d+\.) ")
 
 
@@ -47,7 +43,7 @@ def forget(
     dry_run: bool = False,
     author: Author = USER,
 ) -> Forgotten:
-    span = traced(space._runner, "forget" + " everything" * everything, author)
+    span = space.traced("forget" + " everything" * everything, author)
     # The store scrubs its files when the outermost transaction commits.
     with span as done, suppress(_DryRun), space.store.transaction():
         if everything:
@@ -76,16 +72,13 @@ def _forget_part(
         quoting = list(_quoting(space, entries))
         if not (derived := _written_after_reading(space, quoting, entries)):
             break
-        for some in _batches(derived):
-            entries |= {entry.id: entry for entry in space.forget(ids=some, dry_run=True, author=author).entries}
+        entries |= {entry.id: entry for more in forget_ids(space, derived, author, True) for entry in more.entries}
     # Found first, since the forget erases the events that tell of them.
     traces = _Traces(space, list(entries.values()), path, key) if episodes or watched.is_watched(space) else None
 
     events = space.forget(path, key, ids=ids, author=author).events
-    for some in _batches(entries.keys() - {entry.id for entry in plan.entries}):
-        if left := [entry.id for entry in space.lookup(some).values() if not entry.erased]:
-            events += space.forget(ids=left, author=author).events
-    records = _erase_bank_records(space, episodes, entries.values(), dry_run)
+    events += sum(more.events for more in forget_ids(space, entries, author))
+    records = _erase_own_records(space, episodes, entries.values(), dry_run)
     changed = [
         episode
         for episode in episodes
@@ -106,34 +99,26 @@ def _forget_part(
     )
 
 
-def _erase_bank_records(space: Space, episodes: Sequence[str], entries: Collection[Entry], dry_run: bool) -> set[str]:
+def _erase_own_records(space: Space, episodes: Sequence[str], entries: Collection[Entry], dry_run: bool) -> set[str]:
     """A writer or a dreamer gives a lesson in parts, and may discuss it, so a record that holds one goes whole."""
     if not (records := set(episodes).difference(list_episodes(space.store, space.name, work_only=True))):
         return set()
     parts = {_LABEL.sub("", line) for entry in entries for line in entry.text.split("\n")}
-    erase = Quotes(part for part in parts if _size(part) >= DISTINCTIVE).erase
+    erase = Quotes(part for part in parts if size_of(part) >= DISTINCTIVE).erase
     holding = {record for record in records if erase_text(space.store, record, erase, erase, (), dry_run=True)}
     for record in () if dry_run else holding:
         erase_episode(space.store, record)
     return holding
 
 
-def _batches(ids: Collection[int]) -> Iterator[list[int]]:
-    ordered = sorted(ids)
-    return (ordered[start : start + _PAGE] for start in range(0, len(ordered), _PAGE))
-
-
 def _quoting(space: Space, entries: Mapping[int, Entry]) -> Iterator[Entry]:
     """The space's other entries, live or not, that hold the text of these, or a phrase of their JSON."""
     texts = {entry.text for entry in entries.values() if entry.text.strip()}
     phrases = (value for text in texts for value in _json_values(text) if not _is_plain_word(value))
-    quotes = Quotes(text for text in (*texts, *phrases) if _size(text) >= DISTINCTIVE)
-    for start in count(1, _PAGE):
-        if not (page := texts and space.lookup(range(start, start + _PAGE))):
-            return
-        for entry in page.values():
-            if entry.id not in entries and (entry.text in texts or any(quotes.spans(entry.text))):
-                yield entry
+    quotes = Quotes(text for text in (*texts, *phrases) if size_of(text) >= DISTINCTIVE)
+    for entry in every_entry(space) if texts else ():
+        if entry.id not in entries and (entry.text in texts or any(quotes.spans(entry.text))):
+            yield entry
 
 
 def _written_after_reading(space: Space, quoting: Sequence[Entry], entries: Mapping[int, Entry]) -> set[int]:
@@ -149,13 +134,9 @@ def _written_after_reading(space: Space, quoting: Sequence[Entry], entries: Mapp
         for event in space.events(episode, until=written[-1].added):
             read.update(filter(entries.__contains__, event.read))
             since = since or (event.position if read else 0)
-        quotes = Quotes(entries[id].text for id in read if _size(entries[id].text) >= DISTINCTIVE)
+        quotes = Quotes(entries[id].text for id in read if size_of(entries[id].text) >= DISTINCTIVE)
         derived |= {entry.id for entry in written if entry.added > since and any(quotes.spans(entry.text))}
     return derived
-
-
-def _size(text: str) -> int:
-    return len(" ".join(text.split()).encode())
 
 
 def _is_plain_word(text: str) -> bool:
@@ -191,7 +172,7 @@ class _Traces:
             self._add_text(entry.text)
             self._add_name(entry.key)
             for value in _json_values(entry.text):
-                self._add_text(value) if "\n" in value else self._add_name(value)
+                (self._add_text if "\n" in value else self._add_name)(value)
         self._add_name(key)
         by_id = {entry.id: entry for entry in entries}
         names = set() if path is None or key is not None else {path}
@@ -227,13 +208,13 @@ class _Traces:
                 self._texts["alone"].add(value)
 
     def _add_text(self, text: str) -> None:
-        size = _size(text)
+        size = size_of(text)
         self._texts["anywhere" if size >= DISTINCTIVE else "word" if size >= WORD else "alone"].add(text)
         if "\n" in text:  # an episode stores a long text in pieces, cut at line ends
             for line in text.split("\n"):
                 if any(map(str.isalnum, line)):
-                    self._texts["anywhere" if _size(line) >= DISTINCTIVE else "alone"].add(line)
+                    self._texts["anywhere" if size_of(line) >= DISTINCTIVE else "alone"].add(line)
 
     def _add_name(self, name: str | None) -> None:
         if name is not None:
-            self._texts["alone" if _is_plain_word(name) or _size(name) < DISTINCTIVE else "anywhere"].add(name)
+            self._texts["alone" if _is_plain_word(name) or size_of(name) < DISTINCTIVE else "anywhere"].add(name)

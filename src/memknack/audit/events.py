@@ -1,9 +1,8 @@
 """The end of a space's log, for its owner to read."""
 
 from memknack.audit.past import base_of
-from memknack.audit.receipts import find_episode
-from memknack.episodes import list_episodes
-from memknack.memory import OPERATIONS, Event, NotFound, Space, Store, check_path
+from memknack.episodes import find_episode, list_episodes
+from memknack.memory import OPERATIONS, Event, Space, Store, check_path
 from memknack.memory.log import HELD
 from memknack.memory.schema import NUMBER
 
@@ -13,7 +12,7 @@ _READS = {name for name, operation in OPERATIONS.items() if not operation.writes
 
 def last_events(store: Store) -> dict[str, Event]:
     """Each space's last event, whose digest stands for its whole log."""
-    return {name: latest_events(store.space(name), 1)[0] for name in store.spaces()}
+    return {name: (space := store.space(name)).event(space.position) for name in store.spaces()}
 
 
 def latest_events(
@@ -45,10 +44,8 @@ def events_before(space: Space, position: int, limit: int, changes: bool = False
     only = f"AND (coalesce(added, removed) IS NOT NULL OR effects IS NOT NULL OR status = {HELD})" * changes
     sql = f"SELECT slot FROM events WHERE slot > ? AND slot < ? AND actor LIKE ? {only} ORDER BY slot DESC LIMIT ?"
     rows = space.store.execute(sql, (base, base + min(position, NUMBER), f"{actor}%", limit))
-    return [event_at(space, slot - base) for (slot,) in rows]
+    return [space.event(slot - base) for (slot,) in rows]
 
 
 def event_at(space: Space, position: int) -> Event:
-    for event in space.events(after=position - 1, until=position):
-        return event
-    raise NotFound(f"There is no event {position}.")
+    return space.event(position)

@@ -1,9 +1,9 @@
 """An exported folder: the names of its files, and the manifest that says what each held."""
 
+import codecs
 import hashlib
 import os
 import re
-import tempfile
 import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -14,6 +14,8 @@ from pydantic import BaseModel, ValidationError
 
 from memknack.audit.markdown import digest, render
 from memknack.memory import Entry, Kind, Refused, Space
+from memknack.memory.location import expanded
+from memknack.memory.private_files import replacing
 
 FORMAT = 1
 MANIFEST = ".memknack.json"
@@ -49,7 +51,7 @@ class _Manifest(_Versioned):
 
 class Folder:
     def __init__(self, path: str | os.PathLike[str], space: Space) -> None:
-        self.path = Path(path).expanduser()
+        self.path = expanded(path)
         self.only: str | None = None
         self.files: dict[str, ExportedFile] = {}
         self.forgotten: list[Listed] = []
@@ -96,9 +98,10 @@ class Folder:
         return file.read_bytes()
 
     def write(self, name: str, path: str, kind: Kind, entries: Sequence[Entry], present: bytes | None) -> None:
-        content = render(kind, entries).encode()
-        if content != present:
-            _write_whole(self._file(name), content)
+        text = render(kind, entries)
+        if (content := text.encode()) != present:
+            with replacing(self._file(name)) as file:
+                file.write(text)
             self._written.append(name)
         listed = [(entry.id, digest(entry.text, entry.key), digest("", entry.key)) for entry in entries]
         self.files[name] = ExportedFile(path=path, kind=kind, sha256=sha256(content), entries=listed)
@@ -127,7 +130,8 @@ class Folder:
             files=self.files,
             forgotten=self.forgotten,
         )
-        _write_whole(self.path / MANIFEST, manifest.model_dump_json().encode())
+        with replacing(self.path / MANIFEST) as file:
+            file.write(manifest.model_dump_json())
 
     def _digest_at(self, position: int) -> str:
         return "".join(event.digest for event in self._space.events(after=position - 1, until=position))
@@ -168,7 +172,7 @@ def _fold(name: str) -> str:
 
 
 def _read_manifest(file: Path) -> _Manifest:
-    content = file.read_bytes()
+    content = file.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
         if (version := _Versioned.model_validate_json(content).format) > FORMAT:
             raise Refused(f"{file} has format {version}, newer than {FORMAT}. Upgrade memknack to read it.")
@@ -176,10 +180,3 @@ def _read_manifest(file: Path) -> _Manifest:
     except ValidationError as error:
         problem = error.errors()[0]["msg"]
         raise Refused(f"{file} is damaged ({problem}). Export to a new folder, and copy your edits there.") from None
-
-
-def _write_whole(file: Path, content: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", delete=False) as partial:  # for its owner alone
-        partial.write(content)
-    Path(partial.name).replace(file)

@@ -38,15 +38,9 @@ def require_tables(store: Store) -> None:
     store.require_tables("proxy", FORMAT, _STATEMENTS)
 
 
-def has_tables(store: Store) -> bool:
-    if found := bool(store.execute("SELECT 1 FROM formats WHERE component = 'proxy'")):
-        require_tables(store)
-    return found
-
-
 def erase_reminders(space: Space, entries: Collection[int], quotes: Callable[[str], bool]) -> ErasedReminders:
     """A reminder that cites one of the entries, or `quotes` one, goes whole: it may be a paraphrase."""
-    if not has_tables(space.store):
+    if not space.store.has_tables("proxy", FORMAT):
         return ErasedReminders()
     doomed = {
         id
@@ -60,7 +54,7 @@ def erase_reminders(space: Space, entries: Collection[int], quotes: Callable[[st
 
 def erase_ledger(space: Space) -> ErasedReminders:
     """The digests go too, since one would confirm a guess at what was said."""
-    if not has_tables(space.store):
+    if not space.store.has_tables("proxy", FORMAT):
         return ErasedReminders()
     doomed = {id for id, *_ in _reminders(space)}
     erased = ErasedReminders(len(doomed), _live_with(space, doomed))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from memknack.audit.past import base_of
 from memknack.memory import Entry, Space
-from memknack.memory.schema import NUMBER, unpack
+from memknack.memory.schema import unpack
 
 _PAGE = 5000
 
@@ -44,8 +44,8 @@ def successors(space: Space, entry: Entry) -> list[Entry]:
     """What the event that removed the entry put in its place: a new version, or the lessons of a dream."""
     if entry.removed is None:
         return []
-    [event] = space.events(after=entry.removed - 1, until=entry.removed)
-    return [each for each in space.lookup(event.added).values() if entry.id in (each.replaces, *each.sources)]
+    added = space.lookup(space.event(entry.removed).added).values()
+    return [each for each in added if entry.id in (each.replaces, *each.sources)]
 
 
 def _is_version(later: Entry, entry: Entry) -> bool:
@@ -58,7 +58,7 @@ def uses(space: Space, entry: Entry) -> list[Use]:
     last = entry.removed or space.position
     sql = """SELECT read, episode, actor, step, time FROM events
              WHERE slot > ? AND slot <= ? AND read IS NOT NULL ORDER BY slot"""
-    for start in range(entry.added, min(last, NUMBER), _PAGE):
+    for start in range(entry.added, last, _PAGE):
         for read, episode, actor, step, time in space.store.execute(
             sql, (base + start, base + min(start + _PAGE, last))
         ):

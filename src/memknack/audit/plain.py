@@ -1,4 +1,4 @@
-"""A space as a folder of Markdown, and the way back for hand edits. docs/files.md gives the rules."""
+"""A space as a folder of Markdown, and the way back for hand edits. docs/audit.md gives the rules."""
 
 import os
 import unicodedata
@@ -13,7 +13,6 @@ from memknack.audit.folder import MANIFEST, ExportedFile, Folder, is_markdown, n
 from memknack.audit.markdown import digest, kind_of, parse
 from memknack.audit.merge import Edit, Exported, Merge
 from memknack.memory import Author, Event, Kind, NotFound, Refused, Space
-from memknack.memory.change import check_actor
 from memknack.memory.space import USER
 
 Side = Literal["folder", "store"]
@@ -47,7 +46,7 @@ class _Rollback(Exception):
 
 def export(space: Space, path: str | os.PathLike[str], only: str | None = None, author: Author = USER) -> list[str]:
     """Writes a new folder, or brings an earlier export up to date. Returns the names of its files."""
-    check_actor(author, space.policy.exporters, "export this memory")
+    space.require("export", author)
     folder = Folder(path, space)
     if not folder.is_export:
         if folder.path.is_file() or folder.scan():
@@ -69,8 +68,8 @@ def sync(
     """Brings the folder's edits into the store, each file's all or none, and then the store's changes to the folder."""
     if prefer not in (None, "folder", "store"):
         raise Refused(f"prefer is 'folder' or 'store', not {prefer!r:.40}.")
-    check_actor(author, space.policy.exporters, "export this memory")
-    check_actor(author, space.policy.viewers, "read this memory")
+    space.require("export", author)
+    space.require("read", author)
     folder = Folder(path, space)
     if not folder.is_export:
         raise NotFound(f"{folder.path} is not an export: it has no {MANIFEST}. Export first, then edit or add files.")

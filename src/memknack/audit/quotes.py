@@ -14,6 +14,9 @@ from memknack.episodes.texts import FORGOTTEN
 # Where a quote counts: in any surroundings, between word boundaries, or as a whole line or value.
 Where = Literal["anywhere", "word", "alone"]
 
+# The sizes from which a text is no chance match: anywhere, and as a whole word.
+DISTINCTIVE, WORD = 8, 4
+
 # The start of a text is a quote from this length: before a sign of a cut, at the very end, or whatever follows.
 _BEFORE_CUT, _AT_END, _REGARDLESS = 8, 24, 64
 _CUTS = ("[cutfrom", "..", "\u2026")
@@ -34,6 +37,11 @@ _BOUNDS: dict[Where, tuple[re.Pattern[str], re.Pattern[str]]] = {
         re.compile(r"""[ \t\r]*+(?:[\n"'`)\\]|[:,] |\Z)"""),
     ),
 }
+
+
+def size_of(text: str) -> int:
+    """In UTF-8 bytes, so that three Chinese characters are distinctive."""
+    return len(" ".join(text.split()).encode())
 
 
 def _lower(text: str) -> str:

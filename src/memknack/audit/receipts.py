@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from memknack.episodes import EpisodeInfo, EpisodeReader, list_episodes
+from memknack.episodes import EpisodeInfo, EpisodeReader, find_episode, list_episodes
 from memknack.episodes.adapters import split_model
 from memknack.episodes.records import Setting
-from memknack.memory import OPERATIONS, Author, Entry, Event, NotFound, Policy, Space
-from memknack.memory.change import check_actor
+from memknack.memory import OPERATIONS, Author, Entry, Event, Policy, Space
 from memknack.memory.space import USER
 
 FORMAT = 1
@@ -81,7 +80,7 @@ class LaterAction:
 
 
 def receipt(space: Space, episode: str | None = None, step: int | None = None, author: Author = USER) -> Receipt:
-    check_actor(author, space.policy.viewers, "read this memory")
+    space.require("read", author)
     reader = EpisodeReader(space.store, find_episode(space, episode))
     info, setting, policy = reader.info, reader.setting(), reader.policy
     own = None if step is None else reader.step(step)
@@ -133,7 +132,7 @@ def receipt(space: Space, episode: str | None = None, step: int | None = None, a
 
 def actions_after(space: Space, entry_id: int, author: Author = USER) -> list[LaterAction]:
     """In each episode that read the entry, every action from the first reading on."""
-    check_actor(author, space.policy.viewers, "read this memory")
+    space.require("read", author)
     readings: dict[str | None, set[int]] = defaultdict(set)
     for event in space.events(after=space.entry(entry_id).added):
         if entry_id in event.read:
@@ -146,21 +145,6 @@ def actions_after(space: Space, entry_id: int, author: Author = USER) -> list[La
             if step.action is not None:
                 actions.append(LaterAction(episode, step.number, step.action, read_at))
     return actions
-
-
-def find_episode(space: Space, start: str | None) -> str:
-    """The episode whose id starts so, or the latest."""
-    episodes = list_episodes(space.store, space.name)
-    if not episodes:
-        raise NotFound(f"The space {space.name!r} has no recorded episodes.")
-    if start is None:
-        return (list_episodes(space.store, space.name, work_only=True) or episodes)[-1]
-    matches = [episode for episode in episodes if episode.startswith(start.strip().lower())]
-    if len(matches) > 1:
-        raise NotFound(f"{len(matches)} episodes have an id that starts with {start!r}. Give more of it.")
-    if not matches:
-        raise NotFound(f"The space {space.name!r} has no episode {start!r:.80}. The latest is {episodes[-1]}.")
-    return matches[0]
 
 
 def _is_notable(event: Event) -> bool:

@@ -1,24 +1,23 @@
 """Erases what the watcher has copied: into its own space, and into the reminders of the proxy's ledger."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from itertools import count
+from collections.abc import Collection, Iterable
 
 from memknack.audit.insertions import ErasedReminders, erase_ledger, erase_reminders
-from memknack.audit.quotes import Quotes
+from memknack.audit.quotes import DISTINCTIVE, Quotes, size_of
+from memknack.audit.sweeping import every_entry, forget_ids
 from memknack.episodes import list_episodes
 from memknack.episodes.erasing import erase_episode, erase_text
 from memknack.memory import Author, Entry, Space
+from memknack.memory.grants import WATCHERS
 
-SUFFIX = "/watcher"  # after the name of the space that is watched
+SUFFIX = WATCHERS
 _LOG = "/decisions.md"  # each entry is a heading such as `sent [k2 l17]: why`, and then the reminder
 _CITED_LESSON = re.compile(r"[\[ ]l(\d+)(?=[ \]])")
-_SHORTEST = 8  # a shorter text would be found by chance
-_PAGE = 2000
 
 
 def is_watched(space: Space) -> bool:
-    return space.name.endswith(SUFFIX) or space.name + SUFFIX in space.store.spaces()
+    return space.name.endswith(WATCHERS) or space.name + WATCHERS in space.store.spaces()
 
 
 def erase_all_copies(space: Space, dry_run: bool, author: Author) -> ErasedReminders:
@@ -27,7 +26,7 @@ def erase_all_copies(space: Space, dry_run: bool, author: Author) -> ErasedRemin
         for episode in () if dry_run else list_episodes(space.store, own.name):
             erase_episode(space.store, episode)
     erased = erase_ledger(space)
-    return erase_reminders(_watched(space), (), lambda _: True) if space.name.endswith(SUFFIX) else erased
+    return erase_reminders(_watched(space), (), lambda _: True) if space.name.endswith(WATCHERS) else erased
 
 
 def erase_copies(
@@ -40,7 +39,7 @@ def erase_copies(
     store, ids = space.store, {entry.id for entry in entries}
     told = _reminders_in(entries)
     if own := _watchers(space):
-        doomed = (entry for entry in _entries(own) if any(quotes.spans(entry.text)) or _lessons(entry) & ids)
+        doomed = (entry for entry in every_entry(own) if any(quotes.spans(entry.text)) or _lessons(entry) & ids)
         told |= _reminders_in(_forget(own, doomed, author))
     reminders = Quotes(told)  # they may be paraphrases, and have copies of their own
 
@@ -48,10 +47,10 @@ def erase_copies(
         return reminders.erase(quotes.erase(text))
 
     if own and told:
-        _forget(own, (entry for entry in _entries(own) if any(reminders.spans(entry.text))), author)
+        _forget(own, (entry for entry in every_entry(own) if any(reminders.spans(entry.text))), author)
     for episode in list_episodes(store, own.name) if own and not dry_run else ():
         erase_text(store, episode, erase, erase, ())
-    if space.name.endswith(SUFFIX):
+    if space.name.endswith(WATCHERS):
         space, ids = _watched(space), set()
     episodes = list_episodes(store, space.name) if told else []
     changed = [episode for episode in episodes if erase_text(store, episode, reminders.erase, erase, (), dry_run)]
@@ -59,28 +58,18 @@ def erase_copies(
 
 
 def _watchers(space: Space) -> Space | None:
-    name = space.name + SUFFIX
+    name = space.name + WATCHERS
     return space.store.space(name) if name in space.store.spaces() else None
 
 
 def _watched(space: Space) -> Space:
-    return space.store.space(space.name.removesuffix(SUFFIX) or space.name)
-
-
-def _entries(space: Space) -> Iterator[Entry]:
-    """Live or not."""
-    for start in count(1, _PAGE):
-        if not (page := space.lookup(range(start, start + _PAGE))):
-            return
-        yield from (entry for entry in page.values() if not entry.erased)
+    return space.store.space(space.name.removesuffix(WATCHERS) or space.name)
 
 
 def _forget(space: Space, entries: Iterable[Entry], author: Author) -> list[Entry]:
-    ids, gone = [entry.id for entry in entries], list[Entry]()
-    for start in range(0, len(ids), _PAGE):
-        if left := [entry.id for entry in space.lookup(ids[start : start + _PAGE]).values() if not entry.erased]:
-            gone += space.forget(ids=left, author=author).entries
-    return gone
+    return [
+        entry for erasure in forget_ids(space, (entry.id for entry in entries), author) for entry in erasure.entries
+    ]
 
 
 def _lessons(entry: Entry) -> set[int]:
@@ -90,4 +79,4 @@ def _lessons(entry: Entry) -> set[int]:
 
 def _reminders_in(entries: Iterable[Entry]) -> set[str]:
     texts = (entry.text.partition("\n")[2] for entry in entries if entry.path.endswith(_LOG))
-    return {text for text in texts if len(text) >= _SHORTEST}
+    return {text for text in texts if size_of(text) >= DISTINCTIVE}

@@ -55,12 +55,17 @@ def same_case(reader: EpisodeReader, limit: int) -> list[EpisodeReader]:
 
 
 def outline(reader: EpisodeReader, points: int) -> Outline:
-    execute, last = reader.space.store.execute, reader.step_count - 1
+    """Each point costs two look-ups, however long the episode."""
+    last = reader.step_count - 1
     stride = max(-(-last // points), 1)
-    own = f"FROM episode_steps WHERE episode = {_NUMBER}"
-    sql = f"SELECT number, memory_chars {own} AND (number % {stride} = 0 OR number = ?) ORDER BY number"
-    invalid = execute(f"SELECT min(number) {own} AND invalid = 1 GROUP BY number / {stride}", (reader.info.id,))
-    return Outline(execute(sql, (reader.info.id, last)), [step for (step,) in invalid])
+    numbers = ", ".join(map(str, sorted({*range(0, last, stride), last})))
+    rows = reader.space.store.execute(
+        f"""SELECT number, memory_chars,
+            (SELECT min(number) FROM episode_steps WHERE episode = own.episode AND invalid = 1 AND number >= own.number)
+            FROM episode_steps own WHERE episode = {_NUMBER} AND number IN ({numbers}) ORDER BY number""",
+        (reader.info.id,),
+    )
+    return Outline([row[:2] for row in rows], sorted({row[2] for row in rows} - {None}))
 
 
 def turns_at(reader: EpisodeReader, step: int) -> list[Turn]:

@@ -11,6 +11,8 @@ from memknack.models import Message, Reply, Request, Tool, ToolCall, Usage
 # The only other strings in the stored form are the names of its fields and of the messages' roles.
 REFERENCE = re.compile(r'(?<=")[-0-9 ]+(?=")')
 
+_USAGE = ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost", "unpriced_calls", "estimated_calls")
+
 _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=dict).encode
 
 
@@ -25,7 +27,7 @@ def pack(decision: Decision, texts: TextWriter) -> str:
         ],
         "seed": request.seed,
         "reply": answer,
-        "usage": [getattr(reply.usage, name) for name in Usage.__slots__],
+        "usage": [getattr(reply.usage, name) for name in _USAGE],
         "truncated": reply.truncated,
         "results": [reference(result) for result in decision.results],
     }
@@ -36,7 +38,8 @@ def unpack(step: int, role: str, turn: int, model: str, packed: str, text: Conve
     body = json.loads(packed)
     tools = tuple(Tool(text(name), text(about), _schema(text(schema))) for name, about, schema in body["tools"])
     request = Request(tuple(_unpack_message(message, text) for message in body["messages"]), tools, body["seed"])
-    reply = Reply(_unpack_message(body["reply"], text), Usage(*body["usage"]), body["truncated"])
+    usage = Usage(**dict(zip(_USAGE, body["usage"], strict=True)))
+    reply = Reply(_unpack_message(body["reply"], text), usage, body["truncated"])
     return Decision(step, role, turn, model, request, reply, tuple(text(result) for result in body["results"]))
 
 

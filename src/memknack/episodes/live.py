@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from memknack.episodes.schema import require_tables as require_episodes
-from memknack.episodes.texts import TextReader, TextWriter, storable
-from memknack.episodes.transcripts.stored import pack, unpack
+from memknack.episodes import schema
+from memknack.episodes.rows import begin_episode, joined, labels_json
+from memknack.episodes.texts import TextReader, TextWriter, last_piece
+from memknack.episodes.transcripts.stored import action_of, observed, pack, unpack
 from memknack.episodes.transcripts.turns import Turn, first_request
 from memknack.memory import Space, Store
-from memknack.memory.log import Rules
 
 FORMAT = 1
 _STATEMENTS = (
@@ -32,14 +32,12 @@ _SET_STEP = """INSERT INTO episode_steps VALUES (?, ?, ?, ?, ?, ?, 0, NULL, ?, 0
 
 
 def require_tables(store: Store) -> None:
-    require_episodes(store)
+    schema.require_tables(store)
     store.require_tables("live", FORMAT, _STATEMENTS)
 
 
 def has_tables(store: Store) -> bool:
-    if found := bool(store.execute("SELECT 1 FROM formats WHERE component = 'live'")):
-        require_tables(store)
-    return found
+    return store.has_tables("live", FORMAT) and schema.has_tables(store)
 
 
 def begin(
@@ -52,14 +50,8 @@ def begin(
     [(family,)] = store.execute(f"SELECT family FROM {JOINED} WHERE id = ?", (kin,)) or [(kin,)]
     drawn = store.execute("SELECT share, withheld FROM live_episodes WHERE family = ? LIMIT 1", (family,))
     share, withheld = drawn[0] if drawn else (share, draw() < share)
-    details = {k: storable(v, store.redact) if isinstance(v, str) else v for k, v in labels.items()}
-    details |= {"format": host} | ({"withheld": int(withheld)} if share else {})
-    [(number,)] = store.execute(
-        "INSERT INTO episodes (id, space, task, started, models, details, rules, status, error, erasures,"
-        " log_position, adapters, operations) VALUES (?, ?, '', ?, '{}', ?, ?, 'running', '', 0, ?, '{}', '{}')"
-        " RETURNING number",
-        (episode, space.name, now, json.dumps(details), Rules.of(space.policy).text, space.position),
-    )
+    details = {**labels, "format": host} | ({"withheld": int(withheld)} if share else {})
+    number = begin_episode(space, episode, now, details=labels_json(space, details))
     sql = "INSERT INTO live_episodes VALUES (?, ?, ?, ?, ?, ?, 0, '')"
     store.execute(sql, (number, host, family, share, withheld, now))
 
@@ -111,10 +103,10 @@ class LiveRecord:
             row = (number, step, place, json.dumps(body, separators=(",", ":")))
             self._execute("INSERT INTO episode_turns VALUES (?, ?, ?, ?)", row)
             if turn.source == "agent":
-                action = _joined([body.get("text", ""), *(texts.reference(str(call)) for call in turn.calls)])
+                action = action_of(turn, body, texts)
                 self._add_step(step, observation, action, body["time"], position, turn.input_tokens)
                 step += 1
-            observation = _observed(observation, body)
+            observation = observed(observation, body)
         task = "" if ours or self._has_task() else texts.reference(first_request(turns))
         self._execute(
             "UPDATE episodes SET status = 'running', ended = NULL, task = coalesce(nullif(task, ''), ?)"
@@ -125,8 +117,7 @@ class LiveRecord:
         # This row is what has the turns read back. No import can match its digests.
         source = (number, self._host, os.urandom(16), b"")
         self._execute("INSERT INTO episode_imports VALUES (?, ?, ?, NULL, ?, 0) ON CONFLICT DO NOTHING", source)
-        pieces, texts.unsaved = [(number, *piece) for piece in texts.unsaved], []
-        self._space.store.executemany("INSERT INTO episode_texts VALUES (?, ?, ?)", pieces)
+        texts.save(self._space.store, number)
 
     @property
     def is_running(self) -> bool:
@@ -144,8 +135,7 @@ class LiveRecord:
 
     def _writer(self) -> TextWriter:
         """A new one after a rollback, a forget of the whole space, or another process's write."""
-        [(last,)] = self._execute("SELECT max(id) FROM episode_texts WHERE episode = ?", (self._number,))
-        if (last := max(last or 0, 0)) != self._texts.last_id:
+        if (last := last_piece(self._space.store, self._number)) != self._texts.last_id:
             self._texts = TextWriter(self._space.store.redact, last)
         return self._texts
 
@@ -159,23 +149,11 @@ class LiveRecord:
         sql = "SELECT number, body FROM episode_turns WHERE episode = ? AND step >= ? ORDER BY step, number"
         count, observation = 0, list[str]()
         for number, body in self._execute(sql, (self._number, step - 1)):
-            count, observation = number + 1, _observed(observation, json.loads(body))
+            count, observation = number + 1, observed(observation, json.loads(body))
         return count, observation
 
     def _add_step(
         self, step: int, observation: list[str], action: str | None, moment: float, position: int, tokens: int
     ) -> None:
-        row = (self._number, step, _joined(observation), action, moment, position, tokens)
+        row = (self._number, step, joined(observation), action, moment, position, tokens)
         self._execute(_SET_STEP, row)
-
-
-def _observed(observation: list[str], body: Mapping[str, Any]) -> list[str]:
-    if body["source"] == "agent":
-        return [result for _, result, _ in body.get("calls", ())]
-    if body["source"] != "system":
-        observation.append(body.get("text", ""))
-    return observation
-
-
-def _joined(references: Iterable[str | None]) -> str:
-    return " ".join(filter(None, references))

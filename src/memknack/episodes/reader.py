@@ -9,20 +9,34 @@ from memknack.episodes.records import Decision, EpisodeInfo, Setting, Step
 from memknack.episodes.schema import has_tables
 from memknack.episodes.screens import read_screen
 from memknack.episodes.texts import Convert, TextReader
-from memknack.errors import MemknackError
-from memknack.memory import Store
+from memknack.memory import NotFound, Space, Store
 from memknack.memory.log import Rules
 
-BANK_ROLE = "bank_role"  # the detail that marks the record of a writer's or a dreamer's calls
-IS_WORK = f"""replace(details, '"{BANK_ROLE}":', '') = details"""  # within a JSON string, the quotes are escaped
+OWN_RECORD = "own_record_of"  # the detail that marks a record of one of our own roles' calls, such as a dreamer's
+IS_WORK = f"""replace(details, '"{OWN_RECORD}":', '') = details"""  # within a JSON string, the quotes are escaped
 _PAGE_STEPS = 500
 
 
 def list_episodes(store: Store, space: str | None = None, *, work_only: bool = False) -> list[str]:
-    """The ids of the store's episodes, oldest first. `work_only` leaves out the records of the bank's own roles."""
+    """The ids of the store's episodes, oldest first. `work_only` leaves out those that have `OWN_RECORD`."""
     sql = f"SELECT id, space FROM episodes {f'WHERE {IS_WORK}' * work_only} ORDER BY number"
     rows = store.execute(sql) if has_tables(store) else []
     return [episode_id for episode_id, its_space in rows if space in (None, its_space)]
+
+
+def find_episode(space: Space, start: str | None) -> str:
+    """The episode whose id starts so, or the latest."""
+    episodes = list_episodes(space.store, space.name)
+    if not episodes:
+        raise NotFound(f"The space {space.name!r} has no recorded episodes.")
+    if start is None:
+        return (list_episodes(space.store, space.name, work_only=True) or episodes)[-1]
+    matches = [episode for episode in episodes if episode.startswith(start.strip().lower())]
+    if len(matches) > 1:
+        raise NotFound(f"{len(matches)} episodes have an id that starts with {start!r}. Give more of it.")
+    if not matches:
+        raise NotFound(f"The space {space.name!r} has no episode {start!r:.80}. The latest is {episodes[-1]}.")
+    return matches[0]
 
 
 class EpisodeReader:
@@ -30,7 +44,7 @@ class EpisodeReader:
         columns = "number, space, task, started, scaffold, models, details, rules, status, ended, score, error"
         rows = has_tables(store) and store.execute(f"SELECT {columns} FROM episodes WHERE id = ?", (episode_id,))
         if not rows:
-            raise MemknackError(f"the store has no episode '{episode_id}'")
+            raise NotFound(f"the store has no episode {episode_id!r:.80}")
         self._number, space, task, started, scaffold, models, details, rules, status, ended, score, error = rows[0]
         self._store = store
         text = self._texts()
@@ -59,7 +73,7 @@ class EpisodeReader:
     def step(self, number: int) -> Step:
         if not 0 <= number < self.step_count:
             extent = f"the steps run from 0 to {self.step_count - 1}" if self.step_count else "none is recorded yet"
-            raise MemknackError(f"there is no step {number}: {extent}")
+            raise NotFound(f"there is no step {number}: {extent}")
         return next(self.steps(number, number))
 
     def screen(self, number: int) -> bytes:

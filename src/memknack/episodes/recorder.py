@@ -2,7 +2,6 @@
 
 import json
 import time
-import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,11 +10,11 @@ from typing import Any
 from memknack.episodes import decisions
 from memknack.episodes.adapters import adapter_version
 from memknack.episodes.records import Decision, Status, Step
+from memknack.episodes.rows import begin_episode, labels_json, new_episode_id
 from memknack.episodes.schema import require_tables
 from memknack.episodes.screens import ScreenWriter
 from memknack.episodes.texts import Convert, TextWriter, storable
 from memknack.memory import Space
-from memknack.memory.log import Rules
 from memknack.models import Usage
 
 _recorders: "weakref.WeakValueDictionary[str, Recorder]" = weakref.WeakValueDictionary()
@@ -36,7 +35,7 @@ class Recorder:
         models: Mapping[str, str] | None = None,
         details: Mapping[str, Any] | None = None,
     ) -> None:
-        self.id = uuid.uuid4().hex[:12]
+        self.id = new_episode_id()
         self.usage = Usage()
         self._store = space.store
         self._texts = TextWriter(self._store.redact)
@@ -45,19 +44,17 @@ class Recorder:
         self._erasures = 0
         self._told: dict[int, tuple[Convert, Convert]] = {}
         require_tables(self._store)
-        row = (self.id, space.name, self._texts.reference(task), time.time(), scaffold)
         adapters = {model: version for model in (models or {}).values() if (version := adapter_version(model))}
         with self._store.transaction():
-            self._number = self._store.execute(
-                "INSERT INTO episodes (id, space, task, started, scaffold, models, details, rules, status, error,"
-                " erasures, log_position, adapters, operations)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', '', 0, ?, ?, '{}') RETURNING number",
-                (
-                    *(*row, self._as_json(models), self._as_json(details), Rules.of(space.policy).text),
-                    *(space.position, json.dumps(adapters)),
-                ),
-            )[0][0]
-            self._save_pieces()
+            self._number = begin_episode(
+                *(space, self.id, time.time()),
+                task=self._texts.reference(task),
+                scaffold=scaffold,
+                models=labels_json(space, models or {}),
+                details=labels_json(space, details or {}),
+                adapters=json.dumps(adapters),
+            )
+            self._texts.save(self._store, self._number)
         self._screens = ScreenWriter(self._store, self._number)
         _recorders[self.id] = self
 
@@ -110,7 +107,7 @@ class Recorder:
             ]
             if rows:
                 self._store.executemany("INSERT INTO episode_decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            self._save_pieces()
+            self._texts.save(self._store, self._number)
         self._decision_count += len(rows)
         self._waiting, self._erasures = [], erasures
 
@@ -126,17 +123,6 @@ class Recorder:
         self._texts.withholds = any(number not in self._told for number in range(self._erasures + 1, erasures + 1))
         self._texts.cleaners = [now if n > self._erasures else later for n, (now, later) in self._told.items()]
         return int(erasures)
-
-    def _save_pieces(self) -> None:
-        if self._texts.unsaved:
-            rows = [(self._number, piece_id, piece) for piece_id, piece in self._texts.unsaved]
-            self._store.executemany("INSERT INTO episode_texts VALUES (?, ?, ?)", rows)
-            self._texts.unsaved = []
-
-    def _as_json(self, values: Mapping[str, Any] | None) -> str:
-        # A model's name may be a command line or a URL, with a key in it.
-        redacts = self._store.redact
-        return json.dumps({k: storable(v, redacts) if isinstance(v, str) else v for k, v in (values or {}).items()})
 
 
 def tell_recorder(episode_id: str, erasure: int, now: Convert, later: Convert) -> None:

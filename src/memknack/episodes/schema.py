@@ -17,6 +17,8 @@ _STATEMENTS = (
         episode INTEGER NOT NULL, number INTEGER NOT NULL, observation TEXT NOT NULL, action TEXT,
         time REAL NOT NULL, log_position INTEGER NOT NULL, invalid INTEGER NOT NULL, place TEXT,
         input_tokens INTEGER NOT NULL, memory_chars INTEGER NOT NULL, PRIMARY KEY (episode, number)) WITHOUT ROWID""",
+    # Without `invalid` among its columns, SQLite would prefer to scan the episode.
+    "CREATE INDEX invalid_steps ON episode_steps (episode, invalid, number) WHERE invalid = 1",
     """CREATE TABLE episode_decisions (
         episode INTEGER NOT NULL, step INTEGER NOT NULL, number INTEGER NOT NULL, role TEXT NOT NULL,
         turn INTEGER NOT NULL, model TEXT NOT NULL, input_tokens INTEGER NOT NULL, body TEXT NOT NULL,
@@ -44,7 +46,4 @@ def require_tables(store: Store) -> None:
 
 
 def has_tables(store: Store) -> bool:
-    """Whether an episode was ever recorded. Asking writes nothing."""
-    if found := bool(store.execute("SELECT 1 FROM formats WHERE component = 'episodes'")):
-        require_tables(store)
-    return found
+    return store.has_tables("episodes", FORMAT)

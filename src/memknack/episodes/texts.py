@@ -41,6 +41,12 @@ def storable(text: str, redacts: bool) -> str:
     return redact(text) if redacts else text
 
 
+def last_piece(store: Store, episode_number: int) -> int:
+    """Where a writer goes on from. It differs from the writer's own after a rollback, or a forget of everything."""
+    [(last,)] = store.execute("SELECT max(id) FROM episode_texts WHERE episode = ?", (episode_number,))
+    return max(int(last or 0), 0)
+
+
 class TextWriter:
     """Turns a text into a reference: the ids of its pieces. `unsaved` holds the pieces that are new."""
 
@@ -80,6 +86,12 @@ class TextWriter:
                     self._secrets.append((value, kept))
                 return kept
         return value
+
+    def save(self, store: Store, episode_number: int) -> None:
+        if self.unsaved:
+            rows = [(episode_number, *piece) for piece in self.unsaved]
+            store.executemany("INSERT INTO episode_texts VALUES (?, ?, ?)", rows)
+            self.unsaved = []
 
     def _known(self, text: str) -> str | None:
         reference = self._young.get(text)

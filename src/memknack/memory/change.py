@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from memknack.memory.database import Database, Row
 from memknack.memory.errors import AwaitingApproval, NotFound, Refused
@@ -12,12 +12,19 @@ from memknack.memory.schema import LIVE, NUMBER, last_rank, lookup_of, pack
 from memknack.memory.state import NOTE, File, Note, State, size
 from memknack.memory.types import ORIGINS, Author, FileRule, Kind, Origin, Policy
 
+Right = Literal["read", "change", "export"]
+
 _NEW_ENTRY = """entries (slot, file, rank, position, time, actor, origin, episode, step, expires, sources, replaces,
                 born, died, lookup, seal, key, text)"""
 
 
 def least_trusted(*origins: Origin) -> Origin:
     return max(origins, key=ORIGINS.index)
+
+
+def require(right: Right, author: Author, policy: Policy) -> None:
+    allowed = policy.viewers if right == "read" else policy.editors if right == "change" else policy.exporters
+    check_actor(author, allowed, f"{right} this memory")
 
 
 def check_actor(author: Author, allowed: frozenset[str] | None, action: str) -> None:
@@ -59,7 +66,7 @@ class Change(State):
         rule = policy.rule(path)
         if author.actor == "scaffold":
             return rule
-        check_actor(author, policy.editors, "change this memory")
+        require("change", author, policy)
         if rule.writers is not None and not author.is_among(rule.writers):
             raise Refused(f"{path} is read-only{f' for {author.actor}' if rule.writers else ''}.")
         if rule.lasting and not self.approved:

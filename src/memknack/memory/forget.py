@@ -7,17 +7,42 @@ from functools import cache, lru_cache
 
 from memknack.memory.change import Change
 from memknack.memory.errors import NotFound, Refused
-from memknack.memory.log import DONE, HELD, REFUSED, salted
+from memknack.memory.log import DONE, HELD, REFUSED, Draft, salted
+from memknack.memory.runner import Runner
 from memknack.memory.schema import NUMBER, pack, unpack
-from memknack.memory.search import purge_index
+from memknack.memory.search import catch_up, purge_index
 from memknack.memory.state import State
-from memknack.memory.types import Entry, Erasure
+from memknack.memory.types import Author, Entry, Erasure
 from memknack.memory.words import STOP_WORDS, terms
 
 _SHORTEST, _LONGEST = 8, 64
 
 
-class Quotes:
+def forget(
+    runner: Runner,
+    author: Author,
+    dry_run: bool,
+    everything: bool,
+    ids: Collection[int],
+    path: str | None = None,
+    key: str | None = None,
+) -> Erasure:
+    runner.require_owner(author, "forget")
+    with runner.database.transaction():
+        head = runner.open()
+        change = Change(runner.database, head, Draft("forget", {}, author, runner.rules), runner.policy)
+        forgetting = _Forgetting(change, path, key, ids, everything)
+        if not dry_run:
+            forgetting.erase(change)
+            runner.log.append(head, change.finish())
+        runner.log.save(head)
+        if not dry_run:
+            catch_up(change)
+            runner.declare()
+    return forgetting.erasure
+
+
+class _Texts:
     """Tells whether a string quotes any of many texts, in time that does not grow with their number."""
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -44,7 +69,7 @@ class Quotes:
         )
 
 
-class Forgetting:
+class _Forgetting:
     """Works out all that must go, and then erases it."""
 
     def __init__(self, state: State, path: str | None, key: str | None, ids: Collection[int], everything: bool) -> None:
@@ -67,7 +92,7 @@ class Forgetting:
         derived = self._derived_from(chosen)
         entries = [entry for entry in state.entries_by_id(chosen | derived) if not entry.erased]
         self._ids = {entry.id for entry in entries}
-        self._quotes = Quotes(entry.text for entry in entries)
+        self._quotes = _Texts(entry.text for entry in entries)
         self._events = self._events_that_tell(entries)
         if not (entries or self._files or self._events or everything):
             raise NotFound(f"There is nothing to forget in {path}{'' if key is None else ' under that key'}.")
@@ -93,7 +118,7 @@ class Forgetting:
         for id in sorted(relatives, reverse=True):
             if id in chosen and (earlier := relatives[id].replaces):
                 chosen.add(earlier)
-        quotes, line = Quotes(note.text for note in notes), set(chosen)
+        quotes, line = _Texts(note.text for note in notes), set(chosen)
         for id, entry in sorted(relatives.items()):
             if entry.replaces in line:
                 line.add(id)

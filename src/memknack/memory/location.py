@@ -78,12 +78,17 @@ def locate(given: Locatable) -> Location:
     if not text:
         raise StoreError("The store's name is empty. Give a file, such as notes.db, or a postgresql:// URL.")
     if not (scheme := _SCHEME.match(text)):
-        return Path(given).expanduser()
+        return expanded(given)
     if scheme[1].lower() not in ("postgresql", "postgres"):
         raise StoreError(f"A store is a file, such as notes.db, or a postgresql:// URL, and not {scheme[1]}://...")
     if not isinstance(given, str):
         raise StoreError("Give a postgresql:// URL as a string. A Path drops one of its slashes.")
     return Url(text)
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With a leading ~ as the home folder. `Path.expanduser` would raise for a name like ~$draft.json."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def absolute(location: Location) -> Location:

@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from memknack.memory.database import Database, Row
-from memknack.memory.errors import StoreError, Tampered
+from memknack.memory.errors import NotFound, StoreError, Tampered
 from memknack.memory.schema import NUMBER, SPAN, pack, unpack
 from memknack.memory.types import Author, Event, FileRule, Policy
 
@@ -218,6 +218,11 @@ class Log:
         ):
             yield from map(_event, rows)
             slot = rows[-1][0]
+
+    def event(self, name: str, position: int) -> Event:
+        for event in self.events(name, None, position - 1, position):
+            return event
+        raise NotFound(f"There is no event {position}.")
 
 
 def _event(row: Row) -> Event:

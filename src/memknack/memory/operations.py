@@ -74,12 +74,13 @@ def check_call(name: object, arguments: object) -> dict[str, Any]:
     if not isinstance(arguments, Mapping):
         raise Refused(f"Give the arguments by name. Usage: {_usage(operation)}")
     properties, required = operation.parameters["properties"], operation.parameters["required"]
+    # Models fill optional arguments with blanks. For delete, that must not come to mean the whole file.
+    keeps_blanks = name == "delete" and not (arguments.get("key") or arguments.get("text"))
     given = {}
     for key, value in arguments.items():
         if key not in properties:
             raise Refused(f"{name} has no argument {excerpt(key, 40)!r}. Usage: {_usage(operation)}")
-        # Models fill optional arguments with blanks. For delete, that must not come to mean the whole file.
-        if value is not None and (value != "" or key in required or name == "delete"):
+        if value is not None and (value != "" or key in required or keeps_blanks):
             given[key] = value
     for key in required:
         if key not in given:

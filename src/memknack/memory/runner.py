@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from memknack.memory import search
-from memknack.memory.change import Change, check_actor
+from memknack.memory.change import Change, require
 from memknack.memory.errors import AwaitingApproval, NearDuplicate, NotFound, Refused
 from memknack.memory.limits import check_path
 from memknack.memory.log import HELD, NO_RULES, REFUSED, Draft, Head, Log, Rules, now
@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 SCAFFOLD = Author("scaffold")
 STORE = Author("store", "observed")
-OPEN = Policy()
+_OPEN = Policy()
+_PLAIN_WRITES = ("append", "upsert", "write")  # each changes one file, through `Change.written`
 
 
 class Runner:
@@ -29,7 +30,7 @@ class Runner:
         self.log = log
         self.database = log.database
         self.name = name
-        self.policy = policy or OPEN
+        self.policy = policy or _OPEN
         self.rules = Rules.of(policy) if policy else NO_RULES
         self.redact = redact
         self._common: search.Common = {}
@@ -67,7 +68,7 @@ class Runner:
         """Runs `action(state, draft, **arguments)`, which notes on the draft what it read."""
         with traced(self, operation, author) as done, self.database.lock:
             try:
-                check_actor(author, self.policy.viewers, "read this memory")
+                require("read", author, self.policy)
                 draft = Draft(operation, clean(arguments, self.redact), author, self.rules)
                 head, result = self.look(lambda state: (state.head, action(state, draft, **draft.arguments)))
             except Refused as refusal:
@@ -136,17 +137,18 @@ class Runner:
                 before = head.last_entry
                 change = Change(self.database, head, draft, self.policy, approved, self.redact)
                 (digest, file), self._last_write = self._last_write, (b"", None)
-                if digest == head.digest and operation in ("append", "upsert", "write"):
+                if digest == head.digest and operation in _PLAIN_WRITES:
                     change.written = file
                 answer = (action or WRITES[operation])(change, **own)
                 self.log.append(head, change.finish())
-                self._last_write = (head.digest, change.written)
+                self._last_write = (head.digest, change.written if operation in _PLAIN_WRITES else None)
                 self.log.save(head)
                 if head.last_entry // search.INDEX_BATCH > before // search.INDEX_BATCH:
                     search.catch_up(change)
         except AwaitingApproval as waiting:
             if action:
-                raise self.refuse(operation, arguments, author, Refused(f"Only a user may {operation} here.")) from None
+                self.refuse(operation, arguments, author, denial := Refused(f"Only a user may {operation} here."))
+                raise denial from None
             waiting.position = self._hold(Draft(operation, draft.arguments, author, self.rules, status=HELD))
             raise
         except Refused as refusal:
@@ -163,7 +165,6 @@ class Runner:
         )
 
     def note(self, operation: str, arguments: Mapping[str, Any], author: Author) -> None:
-        """Logs something that was done to the space's episodes, and so changes no file."""
         with self.database.lock:
             self.log.defer(self.log.head(self.name), Draft(operation, arguments, author, self.rules))
 
@@ -175,7 +176,7 @@ class Runner:
             self.database.execute("INSERT INTO pending VALUES (?)", (head.base + head.position,))
         return head.position
 
-    def refuse(self, operation: object, arguments: object, author: Author, refusal: Refused) -> Refused:
+    def refuse(self, operation: object, arguments: object, author: Author, refusal: Refused) -> None:
         draft = Draft(excerpt(operation, 40), as_logged(arguments), author, self.rules, status=REFUSED)
         draft.error = excerpt(str(refusal), 2000)
         if isinstance(refusal, NearDuplicate):
@@ -185,7 +186,11 @@ class Runner:
             if head.forgot and isinstance(refusal, NotFound):  # or checking that a name is gone would put it back
                 draft.arguments, draft.error = {}, "Not found."
             self.log.defer(head, draft)
-        return refusal
+
+    def require_owner(self, author: Author, action: str) -> None:
+        require("change", author, self.policy)
+        if author.origin != "user":
+            raise Refused(f"Only a user may {action}.")
 
     def declare(self) -> None:
         """Makes the policy's files exist."""

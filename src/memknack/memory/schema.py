@@ -1,4 +1,4 @@
-"""The store's format. docs/store.md describes it."""
+"""The store's format. docs/formats.md describes it."""
 
 import struct
 import zlib
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from operator import sub
 
-VERSION = 1
+FORMAT = 1
 
 # Each space numbers its own events, entries and files from 1. A row's slot is its space's base plus that number,
 # so a space is one range of each table.

@@ -1,38 +1,30 @@
 """A space: named files of entries, with a log of its own."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from memknack.memory import reads
-from memknack.memory.change import Change, check_actor
+from memknack.memory import approvals, reads, writes
+from memknack.memory.calls import ANSWER_CHARS, call
+from memknack.memory.change import Right, require
 from memknack.memory.errors import AwaitingApproval, NotFound, Refused
-from memknack.memory.forget import Forgetting
-from memknack.memory.log import Draft, Log, Rules, now
-from memknack.memory.operations import OPERATIONS, check_call, clean
-from memknack.memory.redaction import MARK
-from memknack.memory.runner import OPEN, Runner
+from memknack.memory.forget import forget
+from memknack.memory.log import Draft, Log, now
+from memknack.memory.operations import clean
+from memknack.memory.runner import Runner
 from memknack.memory.schema import LIVE, NUMBER
-from memknack.memory.search import catch_up
 from memknack.memory.state import State
+from memknack.memory.tracing import Done, traced
 from memknack.memory.types import Author, Entry, Erasure, Event, FileInfo, Hit, Kind, Outcome, Policy
 from memknack.memory.undo import undo
-from memknack.memory.writes import exchange
 
 if TYPE_CHECKING:
     from memknack.memory.store import Store
 
 USER = Author()
 
-_FILES = f"""SELECT due, path, kind, entries, chars FROM spaces JOIN files USING (base)
-             WHERE name = ? AND died = {LIVE} ORDER BY path"""
-
-_READS: dict[str, Callable[..., reads.Shown]] = {
-    "list": reads.listing,
-    "read": reads.read,
-    "tail": reads.tail,
-    "count": reads.count,
-}
+_FILES = f"SELECT due, path, kind, entries, chars FROM spaces JOIN files USING (base) WHERE name = ? AND died = {LIVE}"
 
 
 class Space:
@@ -41,39 +33,21 @@ class Space:
     def __init__(self, store: "Store", log: Log, name: str, policy: Policy | None) -> None:
         self.store = store
         self.name = name
-        self.policy = policy or OPEN
         self._log = log
         self._runner = Runner(log, name, policy, store.redact, store.embedder)
+        self.policy = self._runner.policy
         self._runner.declare()
 
-    def apply(self, name: str, arguments: Mapping[str, Any], author: Author, max_chars: int = 8000) -> Outcome:
-        """Runs one of `OPERATIONS` for a model. Only a failure of the store itself raises."""
-        runner = self._runner
-        try:
-            given = check_call(name, arguments)
-        except Refused as refusal:
-            return Outcome(str(runner.refuse(name, arguments, author, refusal)), ok=False)
+    def call(self, name: str, arguments: Mapping[str, Any], author: Author, max_chars: int = ANSWER_CHARS) -> str:
+        """Runs one of `OPERATIONS`, and answers in words for a model."""
+        return call(self._runner, name, arguments, author, max_chars)
 
-        def noted(draft: Draft, shown: reads.Shown) -> str:
-            text, draft.read = shown
-            return text[:max_chars]
-
+    def apply(self, name: str, arguments: Mapping[str, Any], author: Author, max_chars: int = ANSWER_CHARS) -> Outcome:
+        """As `call`, but a refusal is an answer too. Only a failure of the store itself raises."""
         try:
-            if OPERATIONS[name].writes:
-                text, _, draft = runner.change(name, given, author)
-                stored = draft.arguments.get("text") or draft.arguments.get("new") or ""
-                if MARK in stored and stored not in given.values():
-                    text += f" A secret in it was replaced by {MARK}."
-            elif name == "search":
-                text = runner.search(given, author, lambda hits, draft: noted(draft, reads.hits(hits, max_chars)))
-            else:
-                show = _READS[name]
-                text = runner.read(
-                    name, given, author, lambda at, draft, **own: noted(draft, show(at, max_chars, **own))
-                )
+            return Outcome(self.call(name, arguments, author, max_chars))
         except Refused as refusal:
             return Outcome(str(refusal), ok=isinstance(refusal, AwaitingApproval))
-        return Outcome(text)
 
     # Reading
 
@@ -88,26 +62,30 @@ class Space:
 
         return self._runner.read("read", {"path": path} | _given(key=key), author, action)
 
-    def search(self, query: str, limit: int = 10, *, path: str | None = None, author: Author = USER) -> list[Hit]:
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        *,
+        path: str | None = None,
+        author: Author = USER,
+        shown: Callable[[list[Hit]], Iterable[int]] = lambda hits: (hit.id for hit in hits),
+    ) -> list[Hit]:
+        """`shown` gives the ids to log as read, for a caller that passes on only some of the hits."""
+
         def noted(hits: list[Hit], draft: Draft) -> list[Hit]:
-            draft.read = [hit.id for hit in hits]
+            draft.read = list(shown(hits))
             return hits
 
         return self._runner.search({"query": query} | _given(path=path, limit=limit), author, noted)
 
-    def tail(self, path: str, limit: int = 10, *, author: Author = USER) -> list[Entry]:
-        def action(state: State, draft: Draft, path: str, limit: int) -> list[Entry]:
-            entries = state.newest(state.file(path), limit)
-            draft.read = [entry.id for entry in entries]
-            return entries
+    def tail(self, path: str, limit: int = 10, *, author: Author | None = None) -> list[Entry]:
+        """A file's newest entries, in order. Logged as a read if given an author."""
 
-        return self._runner.read("tail", {"path": path, "limit": limit}, author, action)
+        def select(state: State, path: str, limit: int) -> list[Entry]:
+            return state.newest(state.file(path), limit)
 
-    def count(self, path: str, *, author: Author = USER) -> int:
-        def action(state: State, draft: Draft, path: str) -> int:
-            return state.file(path).entries
-
-        return self._runner.read("count", {"path": path}, author, action)
+        return self._selected("tail", {"path": path, "limit": limit}, select, author)
 
     def entries(
         self,
@@ -126,27 +104,19 @@ class Space:
                 return state.entries_by_id([state.row(file, key).id])
             return state.entries(file, max(start - 1, 0), limit)
 
+        return self._selected("read", {"path": path} | _given(key=key, start=start, limit=limit), select, author)
+
+    def _selected(
+        self, operation: str, given: Mapping[str, Any], select: Callable[..., list[Entry]], author: Author | None
+    ) -> list[Entry]:
         def action(state: State, draft: Draft, **own: Any) -> list[Entry]:
             entries = select(state, **own)
             draft.read = [entry.id for entry in entries]
             return entries
 
-        given = {"path": path} | _given(key=key, start=start, limit=limit)
         if author:
-            return self._runner.read("read", given, author, action)
+            return self._runner.read(operation, given, author, action)
         return self._runner.look(lambda state: select(state, **clean(given, False)))
-
-    def entries_again(self, path: str, earlier: Iterable[Entry]) -> list[Entry]:
-        """As `entries(path)`, for a caller that holds an `earlier` result: only what is new is read."""
-        return self._runner.look(lambda state: state.entries_again(state.file(path), earlier))
-
-    def note_read(self, path: str, ids: Iterable[int], author: Author) -> None:
-        """Logs that these entries were shown to the author, for a caller that chose them by a ranking of its own."""
-
-        def action(state: State, draft: Draft, path: str, ids: list[int]) -> None:
-            draft.read = ids
-
-        self._runner.read("read", {"path": path, "ids": list(ids)}, author, action)
 
     # Writing. `sources` are the ids of the entries that the text derives from; `ttl` is its time to live in seconds.
 
@@ -201,27 +171,50 @@ class Space:
         self, path: str, old: Iterable[int], new: Sequence[tuple[str, Sequence[int]]], *, author: Author = USER
     ) -> Event:
         """Takes live entries out of a log and adds texts, each with its sources: one change, so one undo."""
-        return self._runner.event("exchange", author, partial(exchange, old=list(old), new=new), path=path)
+        return self._runner.event("exchange", author, partial(writes.exchange, old=list(old), new=new), path=path)
 
     def end_episode(self, author: Author) -> Event:
         """Removes what the author's episode wrote to files that are not lasting."""
+        return self._runner.event("end_episode", author, writes.end_episode)
 
-        def action(change: Change) -> str:
-            for file in change.files():
-                if not self.policy.rule(file.path).lasting:
-                    ids = [entry.id for entry in change.entries(file) if entry.author.episode == author.episode]
-                    change.remove(file, change.notes_by_id(ids))
-            return ""
+    # For callers that answer for the store, by a ranking or a rule of their own
 
-        return self._runner.event("end_episode", author, action)
+    def require(self, right: Right, author: Author) -> None:
+        require(right, author, self.policy)
+
+    def note_read(self, path: str, ids: Iterable[int], author: Author) -> None:
+        def action(state: State, draft: Draft, path: str) -> None:
+            draft.read = list(ids)
+
+        self._runner.read("read", {"path": path}, author, action)
+
+    def note_refusal(self, operation: object, arguments: object, author: Author, refusal: Refused) -> None:
+        self._runner.refuse(operation, arguments, author, refusal)
+
+    def note(self, operation: str, arguments: Mapping[str, Any], author: Author) -> None:
+        """Logs something that was done to the space's episodes, and so changes no file."""
+        self._runner.note(operation, arguments, author)
+
+    def traced(self, operation: str, author: Author) -> AbstractContextManager[Done]:
+        return traced(self._runner, operation, author)
 
     # Inspecting. Nothing here is logged.
 
     def files(self) -> list[FileInfo]:
-        rows = self._log.database.execute(_FILES, (self.name,))  # agents ask at every step, so it is one statement
-        if rows and rows[0][0] and rows[0][0] <= now():
-            return [FileInfo(file.path, file.kind, file.entries, file.chars) for file in self._runner.look(State.files)]
+        return self._files(f"{_FILES} ORDER BY path")
+
+    def files_between(self, low: str, high: str) -> list[FileInfo]:
+        return self._files(f"{_FILES} AND path BETWEEN ? AND ? ORDER BY path", low, high)
+
+    def _files(self, sql: str, *bounds: str) -> list[FileInfo]:
+        rows = self.store.execute(sql, (self.name, *bounds))  # agents ask at every step, so it is one statement
+        if rows and rows[0][0] and rows[0][0] <= now():  # a look removes what has expired
+            rows = self._runner.look(lambda state: state.database.execute(sql, (self.name, *bounds)))
         return [FileInfo(*row[1:]) for row in rows]
+
+    def entries_again(self, path: str, earlier: Iterable[Entry]) -> list[Entry]:
+        """As `entries(path)`, for a caller that holds an `earlier` result: only what is new is read."""
+        return self._runner.look(lambda state: state.entries_again(state.file(path), earlier))
 
     @property
     def position(self) -> int:
@@ -232,6 +225,9 @@ class Space:
     def events(self, episode: str | None = None, after: int = 0, until: int | None = None) -> Iterator[Event]:
         """The events with `after < position <= until`, in order, streamed."""
         return self._log.events(self.name, episode, after, until)
+
+    def event(self, position: int) -> Event:
+        return self._log.event(self.name, position)
 
     def snapshot(self, position: int) -> dict[str, list[Entry]]:
         """The files as they stood just after the event at this position, less whatever was forgotten."""
@@ -257,50 +253,17 @@ class Space:
 
         return self._runner.look(action)
 
-    def policy_at(self, position: int) -> Policy:
-        """The policy under which an event ran."""
-        self._log.flush()
-        sql = "SELECT rules FROM events LEFT JOIN policies ON id = policy WHERE slot = ?"
-        base = self._log.head(self.name).base
-        if not (0 < position <= NUMBER and (rows := self.store.execute(sql, (base + position,)))):
-            raise NotFound(f"There is no event {position}.")
-        return Rules.from_text(rows[0][0]).policy() if rows[0][0] else OPEN
-
     def pending(self) -> list[Event]:
         """The changes that wait for approval, oldest first."""
-        base = self._log.head(self.name).base
-        sql = "SELECT slot - ? FROM pending WHERE slot BETWEEN ? AND ? ORDER BY slot"
-        positions = [row[0] for row in self.store.execute(sql, (base, base, base + NUMBER))]
-        return [event for position in positions for event in self.events(after=position - 1, until=position)]
+        return approvals.pending(self._runner)
 
     # The owner's controls
 
     def approve(self, position: int, *, author: Author = USER) -> Event:
-        """Makes a change that was waiting, in the name of its writer and under the policy it was asked under."""
-        try:
-            with self.store.transaction():
-                position = self._decide("approve", position, author).arguments["position"]
-                [held] = self.events(after=position - 1, until=position)
-                runner = Runner(self._log, self.name, self.policy_at(position), self.store.redact, None)
-                _, head, _ = runner.change(held.operation, held.arguments, held.author, approved=True)
-                return next(self.events(after=head.position - 1))
-        except Refused as refusal:  # the rollback took the record of it
-            raise self._runner.refuse("approve", {"position": position}, author, refusal) from None
+        return approvals.approve(self._runner, position, author)
 
     def reject(self, position: int, *, author: Author = USER) -> Event:
-        return self._decide("reject", position, author)
-
-    def _decide(self, verdict: str, position: int, author: Author) -> Event:
-        def action(change: Change, position: int) -> str:
-            self._check_owner(author, verdict)
-            slot = change.head.base + position
-            if not self.store.execute("SELECT 1 FROM pending WHERE slot = ?", (slot,)):
-                raise NotFound(f"No change at position {position} is waiting for approval.")
-            self.store.execute("DELETE FROM pending WHERE slot = ?", (slot,))
-            change.effects["decides"] = position
-            return ""
-
-        return self._runner.event(verdict, author, action, position=position)
+        return approvals.decide(self._runner, "reject", position, author)
 
     def undo(self, position: int | None = None, *, author: Author = USER) -> Event:
         """Reverses the change at this position, or the latest that still stands."""
@@ -314,38 +277,14 @@ class Space:
         ids: Collection[int] = (),
         everything: bool = False,
         dry_run: bool = False,
-        also: Callable[[Sequence[Entry]], object] | None = None,
         author: Author = USER,
     ) -> Erasure:
-        """Erases for good a file, a row, entries by id, or the whole space, with all that derives from it.
-
-        `also` is given the erased entries within the transaction, so that it can clear other tables of their text
-        before the store's files are scrubbed.
-        """
+        """Erases a file, a row, entries by id, or the whole space. `audit.erasure` also reaches the episodes."""
         if (path is not None) + bool(ids) + everything != 1 or (key is not None and path is None):
             raise Refused("Say what to forget: a path (and perhaps a key), or ids, or everything=True.")
-        self._check_owner(author, "forget")
-        given = clean(_given(path=path, key=key, ids=list(ids)), False)
-        with self.store.transaction():
-            head = self._runner.open()
-            change = Change(self._log.database, head, Draft("forget", {}, author, self._runner.rules), self.policy)
-            forgetting = Forgetting(change, given.get("path"), given.get("key"), given["ids"], everything)
-            if dry_run:
-                self._log.save(head)
-                return forgetting.erasure
-            forgetting.erase(change)
-            self._log.append(head, change.finish())
-            self._log.save(head)
-            catch_up(change)
-            self._runner.declare()
-            if also:
-                also(forgetting.erasure.entries)
-        return forgetting.erasure
-
-    def _check_owner(self, author: Author, action: str) -> None:
-        check_actor(author, self.policy.editors, "change this memory")
-        if author.origin != "user":
-            raise Refused(f"Only a user may {action}.")
+        return forget(
+            self._runner, author, dry_run, everything, **clean(_given(path=path, key=key, ids=ids or ()), False)
+        )
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Store:
         self._database = _open(locate(path), durable)
         self._log = Log(self._database)
         try:
-            self.require_tables("memory", schema.VERSION, schema.TABLES)
+            self.require_tables("memory", schema.FORMAT, schema.TABLES)
             self._database.finish_scrub()
         except BaseException:
             self._database.close()
@@ -71,7 +71,7 @@ class Store:
         if not isinstance(name, str):
             raise Refused(f"A space's name is a string, not {type(name).__name__}.")
         if not isinstance(policy, Policy | None):
-            raise Refused(f"A policy is a memknack.memory.Policy, not {type(policy).__name__}.")
+            raise Refused(f"A policy is a memknack.Policy, not {type(policy).__name__}.")
         return Space(self, self._log, check_name("".join(name), "The space's name", MAX_PATH), policy)
 
     def spaces(self) -> list[str]:
@@ -100,21 +100,29 @@ class Store:
         with self.transaction():
             self._database.executemany(sql, rows)
 
+    def stop_waiting(self) -> None:
+        """From now on, a write that finds another under way raises `Locked`."""
+        self._database.stop_waiting()
+
+    def has_tables(self, component: str, version: int) -> bool:
+        """Whether a component's tables were ever made. It refuses those of another version, and writes nothing."""
+        if not (found := self.execute("SELECT version FROM formats WHERE component = ?", (component,))):
+            return False
+        if (stored := found[0][0]) != version:
+            advice = " It was written by a newer memknack; upgrade to open it." * (stored > version)
+            raise StoreError(
+                f"{self.path} keeps its {component} in format {stored}; this memknack reads {version}.{advice}"
+            )
+        return True
+
     def require_tables(self, component: str, version: int, statements: Iterable[str]) -> None:
-        """Runs the statements that create a component's tables, once, and refuses tables of another version."""
-        sql = "SELECT version FROM formats WHERE component = ?"
-        if not (found := self.execute(sql, (component,))):
+        """Runs the statements that create a component's tables, once."""
+        if not self.has_tables(component, version):
             with self.transaction():
-                if not (found := self.execute(sql, (component,))):
+                if not self.has_tables(component, version):  # else another connection was first
                     for statement in statements:
                         self._database.define(statement)
                     self.execute("INSERT INTO formats VALUES (?, ?)", (component, version))
-                    return
-        if (stored := found[0][0]) != version:
-            advice = "It was written by a newer memknack; upgrade to open it." if stored > version else ""
-            raise StoreError(
-                f"{self.path} keeps its {component} in format {stored}; this memknack reads {version}. {advice}".strip()
-            )
 
     def close(self) -> None:
         """Writes the events still waiting. The last connection to close leaves a single file."""

@@ -18,7 +18,7 @@ from memknack.memory.store import Store
 PREFIX = "mknk_"
 FORMAT = 1
 # `spaces` is a JSON list, or NULL for all.
-STATEMENTS = (
+_STATEMENTS = (
     """CREATE TABLE tokens (
         digest TEXT PRIMARY KEY, name TEXT NOT NULL, spaces TEXT, may_write INTEGER NOT NULL,
         created REAL NOT NULL, expires REAL, revoked REAL)""",
@@ -54,7 +54,7 @@ def digest_of(secret: str) -> str:
 class Tokens:
     def __init__(self, store: Store) -> None:
         self._store = store
-        store.require_tables("tokens", FORMAT, STATEMENTS)
+        store.require_tables("tokens", FORMAT, _STATEMENTS)
 
     def create(
         self, name: str, spaces: Iterable[str] | None, write: bool = False, days: float | None = None

@@ -161,6 +161,14 @@ def exchange(change: Change, path: str, old: Sequence[int], new: Sequence[tuple[
     return f"Rewrote {path}." + _fit(change, file, rule)
 
 
+def end_episode(change: Change) -> str:
+    for file in change.files():
+        if not change.policy.rule(file.path).lasting:
+            ids = [entry.id for entry in change.entries(file) if entry.author.episode == change.author.episode]
+            change.remove(file, change.notes_by_id(ids))
+    return ""
+
+
 WRITES: dict[str, Callable[..., str]] = {
     action.__name__: action for action in (create, append, write, upsert, insert, replace, delete, rename, edit, remove)
 }

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from memknack.episodes import Decision, Recorder, Step
-from memknack.episodes.reader import BANK_ROLE
+from memknack.episodes.reader import OWN_RECORD
 from memknack.memory import Space
 from memknack.models import Model, Usage
 from memknack.scaffold import Scaffold
@@ -21,7 +21,7 @@ class OwnRecord:
             f"The {role}",
             scaffold=scaffold.id if scaffold else None,
             models={role: model.name},
-            details={BANK_ROLE: role, **details},
+            details={OWN_RECORD: role, **details},
         )
         self._steps = self._tokens_before_step = 0
 

@@ -4,14 +4,8 @@ A `Transcript` has a `task`, a `score` from 0 to 100 (or None), `labels` such as
 `source` (system, user, agent or tool), a `text`, a `time` (or None) and, if it is the agent's, `calls`. A `Call` has a
 `name`, `arguments`, a `result` and the flag `failed`. The agent's nth turn, counting from 0, is the episode's step n.
 
-    for episode_id in list_episodes(store, space.name):
-        transcript = read_episode(store, episode_id)     # imported, or recorded here
-        for turn in transcript.turns:                    # read as you go; any number of passes
-            for call in turn.calls:
-                print(call.name, call.arguments, call.result, call.failed)
-
-    read_file(path)          # the transcripts of a file in any known format, with no store
-    from_messages(messages)  # the turns of a live list of OpenAI or Anthropic messages
+`read_episode` gives a stored episode, `read_file` the transcripts of a file in any known format, and `from_messages`
+the turns of a live list of OpenAI or Anthropic messages. Turns are read as you go, in any number of passes.
 
 In an episode that was recorded here, each action is a call of the tool `ACT` with the one argument `action`, and its
 result is the next observation. An import that is under way or was interrupted has the status `running`.

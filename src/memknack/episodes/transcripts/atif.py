@@ -94,8 +94,8 @@ def _results(observation: Any) -> list[Result]:
 def write(transcript: Transcript, episode_id: str, file: TextIO) -> None:
     """One step to a line, written as it is read. What ATIF has no field for is under `extra`."""
     labels = dict(transcript.labels)
-    if transcript.score is not None:
-        labels.setdefault("reward", transcript.score / 100)
+    if transcript.score is not None and transcript.score != read_labels(labels)[0]:  # as after a reported outcome
+        labels["reward"] = transcript.score / 100
     models = (turn.model for turn in islice(transcript.turns, 100) if turn.model)
     agent = {"name": str(labels.pop("agent", transcript.format)), "version": "unknown", "model_name": next(models, "")}
     root = {

@@ -40,7 +40,7 @@ def read(rows: Rows, skip: Skip) -> Iterator[Transcript]:
             elif told is first_pass:
                 subagents.add(row, skip)
 
-    first_pass = partial(skip)
+    first_pass = partial(skip)  # a new object, by which `own_rows` knows the one pass that should gather them
     yield _transcript(session, own_rows, first_pass)
     for name, its_rows in subagents.rows.items():
         yield _transcript(f"{session}/{name}", partial(_listed, its_rows), skip)
@@ -93,7 +93,7 @@ def _parts(rows: Iterable[Any], skip: Skip) -> Iterator[Part]:
         elif kind == "system" and row.get("content"):
             yield Turn("system", as_text(row["content"]), time=time)
         elif attachment.get("type") == "queued_command":  # typed while the agent was at work
-            yield _attributed(Turn("user", as_text(attachment.get("prompt")), time=time), row)
+            yield attributed(Turn("user", as_text(attachment.get("prompt")), time=time), row)
         else:
             skip("a row holds no message")
 
@@ -113,12 +113,15 @@ def _message(row: dict[str, Any], time: float | None, skip: Skip) -> Iterator[Pa
             turn = part.turn if isinstance(part, Fragment) else part
             yield Fragment(turn, reply_id) if reply_id else turn
         else:
-            yield _attributed(part, row)
+            yield attributed(part, row)
 
 
-def _attributed(turn: Turn, row: dict[str, Any]) -> Turn:
+def attributed(turn: Turn, row: dict[str, Any]) -> Turn:
     if _OUTPUT.match(turn.text):
         return replace(turn, source="tool")
     if row.get("isMeta") or row.get("isCompactSummary") or _NOTICE.match(turn.text) or _BARE_COMMAND.match(turn.text):
         return replace(turn, source="system")
     return turn
+
+
+_attributed = attributed

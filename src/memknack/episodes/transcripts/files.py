@@ -15,6 +15,7 @@ from memknack.episodes.transcripts.labels import read_labels, read_times
 from memknack.episodes.transcripts.messages import is_anthropic, is_message, message_parts, replies
 from memknack.episodes.transcripts.turns import Rows, Skip, Transcript, Turn, ignore
 from memknack.errors import MemknackError
+from memknack.memory.location import expanded
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 _MESSAGE_KEYS = ("messages", "traj", "history", "trajectory", "conversation", "input", "items")
@@ -26,7 +27,7 @@ _DEEPEST = 3  # of lists within lists
 def find_files(paths: Iterable[Path], skip: Callable[[Path, str], None]) -> list[Path]:
     """The files named, whatever their names, and those in the folders named that have a transcript's suffix."""
     found: list[Path] = []
-    for path in (path.expanduser() for path in paths):
+    for path in map(expanded, paths):
         if path.is_dir():
             found += _in_folder(path, skip)
         elif path.is_file():

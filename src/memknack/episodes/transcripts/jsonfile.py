@@ -15,6 +15,8 @@ _DEEPEST = 12  # of values that are not read in one go
 
 _decode = json.JSONDecoder(strict=False).raw_decode
 _SPACE = re.compile(r"[\s\ufeff]*")  # files joined with cat keep their byte order marks
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+_GARBLED = "characters that are not UTF-8, each of which left a mark; the text around them was read"
 
 
 class Broken(ValueError):
@@ -79,8 +81,12 @@ def _lines(path: Path, file: BinaryIO, skip: Callable[[str], None]) -> Iterator[
                 scanner = _Scanner(path, file, start, end)
                 while scanner.peek():
                     yield scanner.value(1)
+                is_garbled = scanner.is_garbled
             else:
-                yield from _on_one_line(line.decode(errors="replace"))
+                yield from _on_one_line(text := line.decode(errors="replace"))
+                is_garbled = "\ufffd" in text and text.encode() != line
+            if is_garbled:
+                skip(_GARBLED)
         except Broken as error:
             skip(f"a line {error}")
         except (ValueError, RecursionError):
@@ -103,6 +109,8 @@ def _documents(path: Path, file: BinaryIO, skip: Callable[[str], None]) -> Itera
     try:
         while scanner.peek():
             yield scanner.value(0)
+        if scanner.is_garbled:
+            skip(_GARBLED)
     except Broken as error:
         if scanner.salvaged:
             yield scanner.salvaged
@@ -112,6 +120,7 @@ def _documents(path: Path, file: BinaryIO, skip: Callable[[str], None]) -> Itera
 class _Scanner:
     def __init__(self, path: Path, file: BinaryIO, start: int, end: int | None = None) -> None:
         self.salvaged: LongList | None = None  # the whole items of a top-level list that broke
+        self.is_garbled = False
         self._path, self._file, self._end = path, file, end
         # Bad bytes must keep their length, since offsets are counted back from the text.
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
@@ -185,7 +194,9 @@ class _Scanner:
             size = max(ahead - len(self._text) + self._at, WHOLE)
             data = self._file.read(size if self._end is None else min(size, self._end - self._file.tell()))
             self._start, self._passed, self._ended = self._offset(), self._passed + self._at, not data
-            self._text, self._at = self._text[self._at :] + self._decoder.decode(data, self._ended), 0
+            more = self._decoder.decode(data, self._ended)
+            self.is_garbled |= not more.isascii() and bool(_BAD_BYTE.search(more))
+            self._text, self._at = self._text[self._at :] + more, 0
 
     def _held(self) -> int:
         return self._passed + self._at - self._left_out

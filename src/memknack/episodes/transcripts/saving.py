@@ -2,19 +2,18 @@
 
 import hashlib
 import json
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from memknack.episodes.rows import begin_episode, joined, labels_json, new_episode_id
 from memknack.episodes.schema import require_tables
-from memknack.episodes.texts import FORGOTTEN_PIECE, TextWriter, storable
-from memknack.episodes.transcripts.stored import pack
+from memknack.episodes.texts import FORGOTTEN_PIECE, TextWriter, last_piece, storable
+from memknack.episodes.transcripts.stored import action_of, observed, pack
 from memknack.episodes.transcripts.turns import Transcript, Turn
 from memknack.memory import Space
-from memknack.memory.log import Rules
 
 ALREADY = "already imported"
 _BATCH_CHARS = 2_000_000
@@ -23,7 +22,6 @@ _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 @dataclass(frozen=True, slots=True)
 class Saved:
-    episode: str
     tool_calls: int  # those that are new
     is_new: bool  # else the episode was there, and has grown
 
@@ -67,23 +65,24 @@ def save(space: Space, transcript: Transcript, path: Path, tick: Callable[[], No
         raise Nothing(ALREADY)
     session = transcript.labels.get("session")
     key = None if session is None else hashlib.sha256(_compact((transcript.format, session)).encode()).digest()
-    joined = "FROM episode_imports JOIN episodes ON number = episode WHERE space = ?"
-    rows = store.execute(f"SELECT settled, episode {joined} AND session = ? AND score IS NULL", (space.name, key))
+    imported = "FROM episode_imports JOIN episodes ON number = episode WHERE space = ?"
+    rows = store.execute(f"SELECT settled, episode {imported} AND session = ? AND score IS NULL", (space.name, key))
     survey = _Survey(transcript, dict(rows), tick)
     if not survey.has_agent:
         raise Nothing("the agent never speaks or acts in it")
     with store.transaction():
         columns = "number, status, turns, settled"
-        if found := store.execute(f"SELECT {columns} {joined} AND digest = ?", (space.name, survey.digest)):
+        if found := store.execute(f"SELECT {columns} {imported} AND digest = ?", (space.name, survey.digest)):
             if found[0][1] != "running":
                 raise Nothing(ALREADY)
         elif survey.continues is not None:
-            found = store.execute(f"SELECT {columns} {joined} AND episode = ?", (space.name, survey.continues))
+            found = store.execute(f"SELECT {columns} {imported} AND episode = ?", (space.name, survey.continues))
             found = [row for row in found if row[2] <= survey.turns]
         started = survey.started or path.stat().st_mtime
-        number = found[0][0] if found else _begin(space, started)
+        number = found[0][0] if found else begin_episode(space, new_episode_id(), started)
+        details = {"format": transcript.format, "source": str(path.absolute()), **transcript.labels}
         sql = "UPDATE episodes SET status = 'running', details = ? WHERE number = ?"
-        store.execute(sql, (_details(transcript, path, store.redact), number))
+        store.execute(sql, (labels_json(space, details), number))
         store.execute("DELETE FROM episode_imports WHERE episode = ?", (number,))
         store.execute(
             "INSERT INTO episode_imports VALUES (?, ?, ?, ?, ?, ?)",
@@ -94,23 +93,8 @@ def save(space: Space, transcript: Transcript, path: Path, tick: Callable[[], No
     for turn in islice(transcript.turns, kept, survey.turns):
         writer.add(turn)
         tick()
-    episode_id = writer.finish(survey.ended, transcript.score)
-    return Saved(episode_id, writer.calls, not found or found[0][1] == "running")
-
-
-def _details(transcript: Transcript, path: Path, redacts: bool) -> str:
-    labels = {"format": transcript.format, "source": str(path.absolute()), **transcript.labels}
-    return json.dumps({name: storable(v, redacts) if isinstance(v, str) else v for name, v in labels.items()})
-
-
-def _begin(space: Space, started: float) -> int:
-    rows = space.store.execute(
-        "INSERT INTO episodes (id, space, task, started, models, details, rules, status, error, erasures,"
-        " log_position, adapters, operations) VALUES (?, ?, '', ?, '{}', '{}', ?, 'running', '', 0, ?, '{}', '{}')"
-        " RETURNING number",
-        (uuid.uuid4().hex[:12], space.name, started, Rules.of(space.policy).text, space.position),
-    )
-    return int(rows[0][0])
+    writer.finish(survey.ended, transcript.score)
+    return Saved(writer.calls, not found or found[0][1] == "running")
 
 
 class _Writer:
@@ -123,7 +107,7 @@ class _Writer:
         self._step_rows: list[tuple[Any, ...]] = []
         self._step = self._turn = self._waiting_chars = 0
         self._observation: list[str] = []  # references
-        self._saved_id = self._last_piece()
+        self._saved_id = last_piece(self._store, episode)
         self._texts = TextWriter(self._store.redact, self._saved_id)
         self._task = ""
 
@@ -151,25 +135,22 @@ class _Writer:
         self._turn += 1
         self._time = turn.time or self._time
         if turn.source == "agent":
-            action = [body.get("text", ""), *(self._texts.reference(str(call)) for call in turn.calls)]
-            self._end_step(_joined(action), turn.input_tokens)
-            self._observation = [result for _, result, _ in body.get("calls", ())]
+            self._end_step(action_of(turn, body, self._texts), turn.input_tokens)
             self.calls += len(turn.calls)
-        elif turn.source != "system":
-            self._observation.append(body.get("text", ""))
+        self._observation = observed(self._observation, body)
         self._waiting_chars += 500 + sum(len(piece) for _, piece in self._texts.unsaved[known:])
         if self._waiting_chars > _BATCH_CHARS:
             self._flush()
 
-    def finish(self, ended: float | None, score: float | None) -> str:
+    def finish(self, ended: float | None, score: float | None) -> None:
         self._end_step(None, 0)
         with self._store.transaction():
             self._flush()
-            sql = "UPDATE episodes SET status = 'finished', ended = ?, score = ? WHERE number = ? RETURNING id"
-            return str(self._store.execute(sql, (ended or self._time, score, self._episode))[0][0])
+            sql = "UPDATE episodes SET status = 'finished', ended = ?, score = ? WHERE number = ?"
+            self._store.execute(sql, (ended or self._time, score, self._episode))
 
     def _end_step(self, action: str | None, input_tokens: int) -> None:
-        row = (self._episode, self._step, _joined(self._observation), action, self._time, self._position, input_tokens)
+        row = (self._episode, self._step, joined(self._observation), action, self._time, self._position, input_tokens)
         self._step_rows.append(row)
         self._step += 1
 
@@ -178,23 +159,14 @@ class _Writer:
         with store.transaction():
             sql = "SELECT number + 1 FROM episode_turns WHERE episode = ? ORDER BY step DESC, number DESC LIMIT 1"
             [(turns,)] = store.execute(sql, (episode,)) or [(0,)]
-            as_left = (turns, self._last_piece()) == (self._turn - len(self._turn_rows), self._saved_id)
+            as_left = (turns, last_piece(store, episode)) == (self._turn - len(self._turn_rows), self._saved_id)
             sql = "SELECT 1 FROM episode_imports JOIN episodes ON number = episode WHERE number = ? AND status = ?"
             if not (as_left and store.execute(sql, (episode, "running"))):
                 raise Nothing("another import or a forget took the episode over")
             if self._task:
                 store.execute("UPDATE episodes SET task = ? WHERE number = ?", (self._task, episode))
-            pieces = [(episode, piece_id, piece) for piece_id, piece in self._texts.unsaved]
-            store.executemany("INSERT INTO episode_texts VALUES (?, ?, ?)", pieces)
+            self._texts.save(store, episode)
             store.executemany("INSERT INTO episode_turns VALUES (?, ?, ?, ?)", self._turn_rows)
             store.executemany("INSERT INTO episode_steps VALUES (?, ?, ?, ?, ?, ?, 0, NULL, ?, 0)", self._step_rows)
-        self._texts.unsaved, self._turn_rows, self._step_rows = [], [], []
+        self._turn_rows, self._step_rows = [], []
         self._saved_id, self._waiting_chars, self._task = self._texts.last_id, 0, ""
-
-    def _last_piece(self) -> int:
-        [(last,)] = self._store.execute("SELECT max(id) FROM episode_texts WHERE episode = ?", (self._episode,))
-        return max(int(last or 0), 0)
-
-
-def _joined(references: list[str]) -> str:
-    return " ".join(filter(None, references))

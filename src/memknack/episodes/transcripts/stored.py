@@ -7,6 +7,7 @@ from typing import Any
 
 from memknack.episodes.decisions import pack_call, unpack_call
 from memknack.episodes.reader import EpisodeReader
+from memknack.episodes.rows import joined
 from memknack.episodes.texts import Convert, TextReader, TextWriter
 from memknack.episodes.transcripts.turns import Call, Lazy, Transcript, Turn, looks_failed
 from memknack.memory import Store
@@ -72,6 +73,20 @@ def pack(turn: Turn, texts: TextWriter) -> dict[str, Any]:
         "output_tokens": turn.output_tokens,
     }
     return {name: value for name, value in body.items() if value}
+
+
+def action_of(turn: Turn, body: dict[str, Any], texts: TextWriter) -> str:
+    """The reference of an agent's turn as a step's action: its words, and then its calls."""
+    return joined([body.get("text"), *(texts.reference(str(call)) for call in turn.calls)])
+
+
+def observed(observation: list[str], body: dict[str, Any]) -> list[str]:
+    """The references of what the agent has seen since it last acted, after one more turn. The list may be reused."""
+    if body["source"] == "agent":
+        return [result for _, result, _ in body.get("calls", ())]
+    if body["source"] != "system":
+        observation.append(body.get("text", ""))
+    return observation
 
 
 def unpack(body: dict[str, Any], text: Convert) -> Turn:
