@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memknack import Memory
+from memknack.audit.erasure import forget
 from memknack.audit.quotes import Quotes
-from memknack.episodes import Decision, EpisodeReader, Recorder, Step
+from memknack.episodes import Decision, EpisodeReader, Recorder, Step, list_episodes
+from memknack.episodes.reader import OWN_RECORD
 from memknack.memory import NotFound, Refused
 from memknack.models import Message, Reply, Request, Usage, frame
 
@@ -47,6 +49,51 @@ def test_text_that_a_model_wrote_and_read_is_in_no_byte(memory, on_disk, play, t
     memory.verify()
     left = recorded(memory, episode)
     assert all(kept in left for kept in ("[forgotten]", "a cellar", "the cellar is dry", "south"))
+
+
+def test_a_text_goes_from_wherever_it_stands(memory, on_disk):
+    memory.append("log.md", "the cellar is dry")
+    holding = memory.append("log.md", "refunded GRACE  ZANZIBAR twice")
+    memory.upsert("people.md", "grace zanzibar", "a customer")
+    assert not memory.search("grace zanzibar hopper", path="log.md")[1:]
+    with pytest.raises(NotFound):
+        memory.read("people.md", "Mrs Grace Zanzibar")
+    with memory.episode("look up the order") as episode:
+        episode.record("orders", '{"name": "Grace Zanzibar", "item": "kettle"}')
+
+    assert len(forget(memory.space, text="Grace Zanzibar", dry_run=True).entries) == 2 and on_disk("Zanzibar")
+    forgotten = forget(memory.space, text="Grace Zanzibar")
+
+    assert ([entry.id for entry in forgotten.entries], forgotten.episodes) == ([holding, holding + 1], (episode.id,))
+    assert not on_disk("Zanzibar") and "kettle" in recorded(memory, episode.id)
+    assert memory.read("log.md") == "the cellar is dry"
+    memory.verify()
+
+
+def test_a_text_that_no_entry_ever_held_goes_too(memory, on_disk):
+    memory.append("log.md", "the cellar is dry")
+    memory.search("who is grace ZANZIBAR")
+    with memory.episode("look up the order") as episode:
+        episode.record("orders", "one, of Grace Zanzibar")
+    forgotten = forget(memory.space, text="Grace Zanzibar")
+    assert (forgotten.entries, forgotten.events, forgotten.episodes) == ((), 1, (episode.id,))
+    assert not on_disk("Zanzibar") and memory.read("log.md") == "the cellar is dry"
+    memory.verify()
+
+
+@pytest.mark.parametrize("more", [{"text": "  Grace  "}, {"text": ""}, {"text": ADDRESS, "everything": True}])
+def test_a_text_must_be_long_enough_and_come_alone(memory, more):
+    memory.append("log.md", "Grace")
+    with pytest.raises(Refused, match=r"at least 8 bytes|Say what to forget"):
+        forget(memory.space, **more)
+    assert memory.read("log.md") == "Grace"
+
+
+def test_an_erased_record_of_our_own_does_not_become_the_agents_work(memory, on_disk):
+    memory.append("people.md", ADDRESS)
+    Recorder(memory.space, ADDRESS, details={OWN_RECORD: "writer"}).finish("finished")
+    assert len(memory.forget("people.md").episodes) == 1 and not on_disk("Zanzibar")
+    assert list_episodes(memory.space.store, work_only=True) == []
 
 
 def test_a_row_goes_with_its_key_and_its_history(memory, on_disk):

@@ -13,7 +13,9 @@ from memknack.audit.quotes import DISTINCTIVE, WORD, Quotes, Where, size_of
 from memknack.audit.sweeping import every_entry, forget_ids
 from memknack.episodes import EpisodeReader, list_episodes
 from memknack.episodes.erasing import erase_episode, erase_text
-from memknack.memory import Author, Entry, Erasure, Event, Space
+from memknack.memory import Author, Entry, Erasure, Event, Refused, Space
+from memknack.memory.forget import WHAT_TO_FORGET
+from memknack.memory.limits import check_text
 from memknack.memory.log import NO_RULES, Draft
 from memknack.memory.space import USER
 
@@ -39,10 +41,16 @@ def forget(
     key: str | None = None,
     *,
     ids: Collection[int] = (),
+    text: str | None = None,
     everything: bool = False,
     dry_run: bool = False,
     author: Author = USER,
 ) -> Forgotten:
+    if text is not None:
+        if path is not None or ids or everything:
+            raise Refused(WHAT_TO_FORGET)
+        if not isinstance(text, str) or size_of(check_text(text, "text")) < DISTINCTIVE:
+            raise Refused(f"A text to forget has at least {DISTINCTIVE} bytes, or it would be found by chance.")
     span = space.traced("forget" + " everything" * everything, author)
     # The store scrubs its files when the outermost transaction commits.
     with span as done, suppress(_DryRun), space.store.transaction():
@@ -54,7 +62,7 @@ def forget(
             reminders = watched.erase_all_copies(space, dry_run, author)
             forgotten = Forgotten(erasure.entries, (), erasure.events, (), episodes=(*episodes,), reminders=reminders)
         else:
-            forgotten = _forget_part(space, path, key, ids, dry_run, author)
+            forgotten = _forget_part(space, path, key, _holding(space, text) if text else ids, text, dry_run, author)
         if dry_run:
             raise _DryRun
         done(Draft("forget", {}, author, NO_RULES, removed=[entry.id for entry in forgotten.entries]))
@@ -62,9 +70,15 @@ def forget(
 
 
 def _forget_part(
-    space: Space, path: str | None, key: str | None, ids: Collection[int], dry_run: bool, author: Author
+    space: Space,
+    path: str | None,
+    key: str | None,
+    ids: Collection[int],
+    text: str | None,
+    dry_run: bool,
+    author: Author,
 ) -> Forgotten:
-    plan = space.forget(path, key, ids=ids, dry_run=True, author=author)
+    plan = space.forget(path, key, ids=ids, text=text, dry_run=True, author=author)
     episodes = list_episodes(space.store, space.name)
     entries = {entry.id: entry for entry in plan.entries}
     named = entries.keys() - plan.derived
@@ -73,12 +87,13 @@ def _forget_part(
         if not (derived := _written_after_reading(space, quoting, entries)):
             break
         entries |= {entry.id: entry for more in forget_ids(space, derived, author, True) for entry in more.entries}
+    sought = [*entries.values(), *([Entry(0, "", None, text)] if text else ())]
     # Found first, since the forget erases the events that tell of them.
-    traces = _Traces(space, list(entries.values()), path, key) if episodes or watched.is_watched(space) else None
+    traces = _Traces(space, sought, path, key) if episodes or watched.is_watched(space) else None
 
-    events = space.forget(path, key, ids=ids, author=author).events
+    events = space.forget(path, key, ids=ids, text=text, author=author).events
     events += sum(more.events for more in forget_ids(space, entries, author))
-    records = _erase_own_records(space, episodes, entries.values(), dry_run)
+    records = _erase_own_records(space, episodes, sought, dry_run)
     changed = [
         episode
         for episode in episodes
@@ -109,6 +124,11 @@ def _erase_own_records(space: Space, episodes: Sequence[str], entries: Collectio
     for record in () if dry_run else holding:
         erase_episode(space.store, record)
     return holding
+
+
+def _holding(space: Space, text: str) -> list[int]:
+    quotes = Quotes([text])
+    return [entry.id for entry in every_entry(space) if any(quotes.spans(f"{entry.key or ''} {entry.text}"))]
 
 
 def _quoting(space: Space, entries: Mapping[int, Entry]) -> Iterator[Entry]:

@@ -1,8 +1,10 @@
 """Rewrites the text of recorded episodes. Call these within the transaction of a forget."""
 
+import json
 from collections.abc import Collection, Iterator
 
 from memknack.episodes.decisions import REFERENCE
+from memknack.episodes.reader import OWN_RECORD
 from memknack.episodes.recorder import tell_recorder
 from memknack.episodes.texts import FORGOTTEN_PIECE, Convert
 from memknack.memory import Store
@@ -23,10 +25,12 @@ def erase_episode(store: Store, episode_id: str) -> None:
         f" action = CASE WHEN action IS NOT NULL THEN {mark} END WHERE episode = ?",
         (number,),
     )
+    [(details,)] = store.execute("SELECT details FROM episodes WHERE number = ?", (number,))
+    kept = {name: role for name, role in json.loads(details).items() if name == OWN_RECORD}
     store.execute(
-        f"UPDATE episodes SET task = {mark}, details = '{{}}', error = CASE error WHEN '' THEN '' ELSE {mark} END"
+        f"UPDATE episodes SET task = {mark}, details = ?, error = CASE error WHEN '' THEN '' ELSE {mark} END"
         " WHERE number = ?",
-        (number,),
+        (json.dumps(kept), number),
     )
     _count_erasure(store, number)
 

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from memknack.memory.change import Change
@@ -15,23 +16,25 @@ from memknack.memory.state import State
 from memknack.memory.types import Author, Entry, Erasure
 from memknack.memory.words import STOP_WORDS, terms
 
+WHAT_TO_FORGET = "Say what to forget: a path (and perhaps a key), or ids, or a text, or everything=True."
 _SHORTEST, _LONGEST = 8, 64
 
 
-def forget(
-    runner: Runner,
-    author: Author,
-    dry_run: bool,
-    everything: bool,
-    ids: Collection[int],
-    path: str | None = None,
-    key: str | None = None,
-) -> Erasure:
+@dataclass(frozen=True, slots=True)
+class Target:
+    path: str | None = None
+    key: str | None = None
+    ids: Collection[int] = ()
+    everything: bool = False
+    text: str | None = None  # to be sought in the log, though no entry may hold it
+
+
+def forget(runner: Runner, target: Target, author: Author, dry_run: bool) -> Erasure:
     runner.require_owner(author, "forget")
     with runner.database.transaction():
         head = runner.open()
         change = Change(runner.database, head, Draft("forget", {}, author, runner.rules), runner.policy)
-        forgetting = _Forgetting(change, path, key, ids, everything)
+        forgetting = _Forgetting(change, target)
         if not dry_run:
             forgetting.erase(change)
             runner.log.append(head, change.finish())
@@ -72,9 +75,11 @@ class _Texts:
 class _Forgetting:
     """Works out all that must go, and then erases it."""
 
-    def __init__(self, state: State, path: str | None, key: str | None, ids: Collection[int], everything: bool) -> None:
+    def __init__(self, state: State, target: Target) -> None:
+        path, key, everything = target.path, target.key, target.everything
         self._state = state
         self._everything = everything
+        self._text = (target.text or "").casefold()
         self._range = (state.head.base, state.head.base + NUMBER)
         self._files: list[int] = []
         self._path = path if key is None else None
@@ -88,13 +93,13 @@ class _Forgetting:
             self._files = files if key is None else []
             chosen = set(state.ids_ever_in(files, key))
         else:
-            chosen = self._with_history(ids)
+            chosen = self._with_history(target.ids)
         derived = self._derived_from(chosen)
         entries = [entry for entry in state.entries_by_id(chosen | derived) if not entry.erased]
         self._ids = {entry.id for entry in entries}
         self._quotes = _Texts(entry.text for entry in entries)
         self._events = self._events_that_tell(entries)
-        if not (entries or self._files or self._events or everything):
+        if not (entries or self._files or self._events or everything or self._text):
             raise NotFound(f"There is nothing to forget in {path}{'' if key is None else ' under that key'}.")
         copies = () if everything else self._copies()
         self.erasure = Erasure(tuple(entries), tuple(sorted(derived & self._ids)), len(self._events), copies)
@@ -155,6 +160,9 @@ class _Forgetting:
         def words() -> set[str]:
             return {word for entry in entries for word in terms(f"{entry.key or ''} {entry.text}")}
 
+        def quotes(value: str) -> bool:
+            return self._quotes.within(value) or bool(self._text and self._text in value.casefold())
+
         @lru_cache(maxsize=1024)  # all appends to one file have the same arguments, as their texts are kept apart
         def arguments_tell(operation: str, status: int, found_any: bool, payload: str) -> bool:
             arguments, *error = json.loads(payload)
@@ -166,7 +174,7 @@ class _Forgetting:
                 or (status == REFUSED and (path in homes or any(p in "".join(error) for p in paths)))
                 or (status == HELD and not ids.isdisjoint(arguments.get("sources", ())))
                 or any(
-                    self._quotes.within(value)
+                    quotes(value)
                     for name, value in (*arguments.items(), *enumerate(error))
                     if isinstance(value, str) and (name not in ("path", "kind") or status != DONE)
                 )

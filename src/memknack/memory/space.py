@@ -9,7 +9,7 @@ from memknack.memory import approvals, reads, writes
 from memknack.memory.calls import ANSWER_CHARS, call
 from memknack.memory.change import Right, require
 from memknack.memory.errors import AwaitingApproval, NotFound, Refused
-from memknack.memory.forget import forget
+from memknack.memory.forget import WHAT_TO_FORGET, Target, forget
 from memknack.memory.log import Draft, Log, now
 from memknack.memory.operations import clean
 from memknack.memory.runner import Runner
@@ -276,15 +276,15 @@ class Space:
         *,
         ids: Collection[int] = (),
         everything: bool = False,
+        text: str | None = None,
         dry_run: bool = False,
         author: Author = USER,
     ) -> Erasure:
-        """Erases a file, a row, entries by id, or the whole space. `audit.erasure` also reaches the episodes."""
-        if (path is not None) + bool(ids) + everything != 1 or (key is not None and path is None):
-            raise Refused("Say what to forget: a path (and perhaps a key), or ids, or everything=True.")
-        return forget(
-            self._runner, author, dry_run, everything, **clean(_given(path=path, key=key, ids=ids or ()), False)
-        )
+        """Leaves episodes alone: `audit.erasure` reaches them, and finds the `ids` of the entries that hold `text`."""
+        if (path is not None) + bool(ids or text) + everything != 1 or (key is not None and path is None):
+            raise Refused(WHAT_TO_FORGET)
+        target = Target(**clean(_given(path=path, key=key, ids=ids or None, text=text), False), everything=everything)
+        return forget(self._runner, target, author, dry_run)
 
 
 def _given(**arguments: Any) -> dict[str, Any]:
