@@ -66,7 +66,7 @@ def scores(found, arm):
 
 
 def test_a_fixed_bank_is_written_from_other_cases_dreamed_and_then_left_alone():
-    found = result("study", ERRANDS, "--train", 8, "--episodes", 3, "--out", "run", *ONE)
+    found = result("study", ERRANDS, "--collect", 8, "--episodes", 3, "--out", "run", *ONE)
     arms = found["held_out"]
     assert (found["source"], found["learned_from"], found["dreams"]) == ("gold", 24, 1)
     assert [arms[arm]["lessons"] for arm in ("none", "writer", "dreamed")] == [0, 24, 3]
@@ -75,7 +75,7 @@ def test_a_fixed_bank_is_written_from_other_cases_dreamed_and_then_left_alone():
     learned = {reader.info.details["seed"] for _, reader in Traces.at(Path(arms["dreamed"]["store"]))}
     assert len(learned) == 8 and learned.isdisjoint(each["seed"] for each in arms["dreamed"]["episodes"])
 
-    shown = memknack("study", ERRANDS, "--train", 8, "--episodes", 4, "--out", "run", *ONE).stdout
+    shown = memknack("study", ERRANDS, "--collect", 8, "--episodes", 4, "--out", "run", *ONE).stdout
     assert "24 gold paths and 1 dream" in shown and "scripted player" in shown
     played = result("run", ERRANDS, "--bank", arms["dreamed"]["store"], "--episodes", 2, *ONE)
     assert played["score"] == 100
@@ -103,7 +103,7 @@ def test_a_stream_starts_empty_and_goes_on_alike_after_a_kill(folder):
 
 def test_an_own_agent_learns_from_its_own_episodes(folder):
     (folder / "agent.py").write_text(OWN_AGENT)
-    found = result("study", "agent.py:deploy", "--train", 8, "--episodes", 4, *ONE)
+    found = result("study", "agent.py:deploy", "--collect", 8, "--episodes", 4, *ONE)
     assert found["source"] == "play"
     assert sum(scores(found, "none")) == 100 and sum(scores(found, "dreamed")) == 400
     lessons = result("lessons", "--store", found["held_out"]["dreamed"]["store"])["lessons"]
@@ -111,7 +111,7 @@ def test_an_own_agent_learns_from_its_own_episodes(folder):
 
 
 def test_a_models_failures_are_reported_and_a_refused_dream_leaves_the_writers_bank():
-    arguments = ("study", HOT, "--train", 2, "--episodes", 1, *ONE)
+    arguments = ("study", HOT, "--collect", 2, "--episodes", 1, *ONE)
     babbled = result(*arguments, "--writer", "command:echo remember(")
     assert len(babbled["problems"]) == 2 and babbled["held_out"]["writer"]["lessons"] == 0
     assert "false" in memknack(*arguments, "--dreamer", "command:false", status=2).stderr
@@ -186,7 +186,7 @@ def test_a_smaller_bank_that_plays_worse_is_refused():
     ("arguments", "cause"),
     [
         (("study", HOT, "--scaffold", "v0"), "shows {{ lessons }}"),
-        (("study", HOT, "--protocol", "online", "--train", 3), "are for the fixed protocol"),
+        (("study", HOT, "--protocol", "online", "--collect", 3), "are for the fixed protocol"),
         (("study", "maze", "--source", "gold"), "has no gold paths"),
         (("thief", HOT, "--store", "bank.db"), "the bank is empty"),
         (("run", HOT, "--bank", "bank.db"), "is empty"),
@@ -197,15 +197,15 @@ def test_a_trial_that_could_show_nothing_is_refused(arguments, cause):
     assert cause in memknack(*arguments, status=2).stderr
 
 
-def masks_of(value, size):
-    """Every mask, in each of 12 cases, for a world in which `value(shown)` is the score."""
+def masks_of(value, size, cases=30):
+    """Every mask, in each of the cases, for a world in which `value(shown)` is the score."""
     subsets = [frozenset(place for place in range(size) if bits >> place & 1) for bits in range(2**size)]
 
     def mask(shown):
         swapped = {(old, new): value(shown - {old} | {new}) for old in shown for new in subsets[-1] - shown}
         return Mask(shown, value(shown), {place: value(shown - {place}) for place in shown}, swapped)
 
-    return [list(map(mask, subsets))] * 12
+    return [list(map(mask, subsets))] * cases
 
 
 def test_lessons_that_need_each_other_both_help_and_one_of_three_copies_keeps_the_credit():
@@ -215,6 +215,11 @@ def test_lessons_that_need_each_other_both_help_and_one_of_three_copies_keeps_th
     copies = credit(lessons, masks_of(lambda shown: 100.0 * bool(shown), 3))
     assert [(each.verdict, each.utility.mean) for each in copies] == [("helps", 100), ("repeats", 0), ("repeats", 0)]
     assert [each.repeats for each in copies] == [None, lessons[0], lessons[0]]
+
+
+def test_a_few_cases_cannot_show_that_a_lesson_has_no_effect():
+    (found,) = credit([Lesson("fact", "Lesson", id=1)], masks_of(lambda shown: 100.0, 1, cases=5))
+    assert (found.verdict, found.utility.mean) == ("unclear", 0)
 
 
 def test_the_reward_is_the_papers():

@@ -6,7 +6,8 @@ import pytest
 
 from memknack import MemknackError, gate
 from memknack.learn.gate import hopeless
-from memknack.learn.runs.seeds import BAND, fresh_seeds
+from memknack.learn.runs.seeds import fresh_seeds
+from memknack.tasks.seeds import BAND
 from memknack.learn.stats import estimate, estimate_score, sign_flip_p
 
 WINS = [100.0] * 45 + [0.0] * 15

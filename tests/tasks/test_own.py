@@ -75,7 +75,7 @@ def test_close_is_passed_on(load):
 @pytest.mark.parametrize(
     ("source", "name", "message"),
     [
-        (TASK, "", "Say what to load"),
+        (TASK, "", r"Say what to load.* It defines: Echo\."),
         (TASK, "echo", r"nothing called 'echo'\. It defines: Echo\."),
         ("x = 1\ndef broken(:\n", "x", r"mine\.py, line 2: SyntaxError"),
         ("import json\n\njson.loads('{')", "x", r"mine\.py, line 3: JSONDecodeError"),

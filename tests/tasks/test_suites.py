@@ -13,9 +13,9 @@ from memknack.tasks import TaskError, load_suite
 )
 def test_the_protocol_of_each_game(boxoban_data, name, subtasks, episodes, steps):
     suite = load_suite(f" {name.upper()} ")
-    assert (suite.name, suite.episodes, suite.left_out) == (name, episodes, {})
+    assert (suite.name, suite.episodes, list(suite.left_out)) == (name, episodes, [])
     assert [make().max_steps for make in suite.subtasks.values()] == [steps] * subtasks
-    assert suite.player == (name if name in ("maze", "crafter") else "random")
+    assert suite.player == (name if name in ("maze", "crafter") else "dungeon")
 
 
 @pytest.mark.parametrize(

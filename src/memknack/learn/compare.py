@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from memknack.learn.gate import Rule, Verdict, describe_move, gate, hopeless
+from memknack.learn.gate import Rule, Verdict, describe_move, describe_saving, gate, hopeless
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.runner import Runner, Summary, scores
 from memknack.learn.runs.seeds import cases as seeded_cases
@@ -85,6 +85,6 @@ def compare(
     )
     if count < len(cases):
         reason = f"stopped as hopeless after {count} of {len(cases)} pairs: {describe_move(verdict.gain)}"
-        tokens_moved = "" if verdict.saving is None else f", and tokens changed by {-verdict.saving:+.0%}"
+        tokens_moved = "" if verdict.saving is None else f", and {describe_saving(verdict.saving)}"
         verdict = replace(verdict, outcome="rejected", reason=reason + tokens_moved, pairs_needed=None)
     return Comparison(verdict, Summary.of(before), Summary.of(after), (cases[0].seed, cases[count - 1].seed))

@@ -110,12 +110,16 @@ def gate(
         return verdict("rejected", f"{saving:.0%} fewer tokens, but {moved}, against a margin of {margin:.3g}")
     reason = f"{moved}, which is no significant gain" if gain.mean > 0 else moved
     if saving is not None:
-        reason += f", and a saving of over {LEAST_SAVING:.0%} in tokens is not shown ({-saving:+.0%})"
+        reason += f", and a saving of over {LEAST_SAVING:.0%} in tokens is not shown ({describe_saving(saving)})"
     return verdict("rejected", reason)
 
 
 def describe_move(gain: float) -> str:
     return f"the score {'rose' if gain > 0 else 'fell'} by {abs(gain):.3g}" if gain else "the score did not move"
+
+
+def describe_saving(saving: float) -> str:
+    return f"tokens changed by {-saving:+z.0%}"
 
 
 def hopeless(

@@ -40,17 +40,13 @@ def sample_by_chance(suite: Suite, count: int = SMOKE_STEPS) -> Sample:
     steps: list[tuple[str, str]] = []
     sample = Sample("", steps)
     # A task that fails here is not the scaffold's fault; the episodes will report it as a crash.
-    with suppress(Exception):
-        task, dice = next(iter(suite.subtasks.values()))(), random.Random(0)
-        try:
-            seen = task.reset(0)
-            while not seen.done and len(steps) < min(count, task.max_steps):
-                sample = Sample(task.instructions, steps, task.actions)
-                action = dice.choice(list(task.actions) or ["look"])
-                steps.append((seen.text, action))
-                seen = task.step(action)
-        finally:
-            getattr(task, "close", lambda: None)()
+    with suppress(Exception), suite.new_task(next(iter(suite.subtasks))) as task:
+        seen, dice = task.reset(0), random.Random(0)
+        while not seen.done and len(steps) < min(count, task.max_steps):
+            sample = Sample(task.instructions, steps, task.actions)
+            action = dice.choice(list(task.actions) or ["look"])
+            steps.append((seen.text, action))
+            seen = task.step(action)
     return sample
 
 

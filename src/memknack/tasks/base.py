@@ -1,7 +1,9 @@
 """The Task protocol: what our agent plays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from memknack.errors import MemknackError
@@ -28,6 +30,7 @@ class Task(Protocol):
     """One object plays one episode. If it has a `close` method, that is called at the end.
 
     It may have `check_note(note, observation) -> bool`, by which training picks notes. That is called without `reset`.
+    It may have `solution()`, which is called after `reset` and gives the actions of a gold path.
     """
 
     @property
@@ -57,7 +60,24 @@ class Suite:
     replay: "Corpus | None" = None  # in place of both: transcripts of an agent that is not run again
     episodes: int = 10  # the default for each subtask
     player: str = "random"  # the scripted player that `reference` stands for
-    left_out: Mapping[str, str] = field(default_factory=dict)  # subtasks that the user chose to skip, and why
+    left_out: Sequence[str] = ()  # subtasks that the user did not name
+    file: Path | None = None  # the user's, if it came from one
     source_digest: str | None = None  # of the user's file, or of a list of games
     # Given a subtask and a seed, after how many seeds in a row the episodes repeat. None if they never do.
     variations: Callable[[str, int], int] | None = None
+
+    @contextmanager
+    def new_task(self, subtask: str) -> Iterator[Task]:
+        task = self.subtasks[subtask]()
+        try:
+            yield task
+        finally:
+            getattr(task, "close", lambda: None)()
+
+
+def choose_subtasks(game: str, typed: Sequence[str], known: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those of the `known` that were typed, in lower case, and the rest. Both keep their usual order."""
+    wanted = {name.strip() for name in typed} - {""}
+    if (unknown := wanted - {name.lower() for name in known}) or not wanted:
+        raise TaskError(f"{game} has no subtask called {min(unknown, default='')!r}. Choose from {', '.join(known)}.")
+    return [name for name in known if name.lower() in wanted], [name for name in known if name.lower() not in wanted]

@@ -26,14 +26,14 @@ def names_a_file(name: str) -> bool:
 
 def load_own(name: str) -> Suite:
     parts = _NAME.fullmatch(name)
-    if parts is None or not parts["name"]:
-        raise TaskError(f"Say what to load from the file, as in {name.rstrip(':')}:MyTask")
-    file, wanted = Path(parts["file"]).expanduser().resolve(), parts["name"].strip()
+    assert parts is not None
+    file, wanted = Path(parts["file"]).expanduser().resolve(), (parts["name"] or "").strip()
     module = _import(file)
-    suite = partial(Suite, name, source_digest=hashlib.sha256(file.read_bytes()).hexdigest()[:12])
+    suite = partial(Suite, name, file=file, source_digest=hashlib.sha256(file.read_bytes()).hexdigest()[:12])
     if not hasattr(module, wanted):
         defined = [key for key, value in vars(module).items() if _could_be_meant(key, value, module)]
-        raise TaskError(f"{file} has nothing called {wanted!r}. It defines: {', '.join(defined) or 'nothing'}.")
+        fault = f"{file} has nothing called {wanted!r}" if wanted else f"Say what to load, as in {parts['file']}:NAME"
+        raise TaskError(f"{fault}. It defines: {', '.join(defined) or 'nothing'}.")
     found = getattr(module, wanted)
     if isinstance(found, Mapping):
         if not found or not all(isinstance(key, str) and key for key in found):
@@ -74,17 +74,21 @@ def _import(file: Path) -> ModuleType:
 
 @contextmanager
 def _errors_located(file: Path) -> Iterator[None]:
-    """Report a failure at the last line of the user's file, or of a file beside it, that it passed through."""
     try:
         yield
     except (Exception, SystemExit) as error:
-        lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-        cause = str(error)
-        if isinstance(error, SyntaxError) and error.filename:
-            lines.append((error.filename, error.lineno))
-            cause = error.msg
-        own = [f"{path}, line {line}" for path, line in lines if Path(path).parent == file.parent]
-        raise TaskError(f"{own[-1] if own else file}: {type(error).__name__}: {cause}") from error
+        raise TaskError(locate_error(error, file)) from error
+
+
+def locate_error(error: BaseException, file: Path | None) -> str:
+    """At the last line that it passed through of the user's file, or of one beside it; or else at its last."""
+    lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    cause = str(error)
+    if isinstance(error, SyntaxError) and error.filename:
+        lines.append((error.filename, error.lineno))
+        cause = error.msg
+    path, line = ([each for each in lines if file and Path(each[0]).parent == file.parent] or lines)[-1]
+    return f"{path}, line {line}: {type(error).__name__}: {cause}"
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from memknack.errors import MissingExtra
-from memknack.tasks.base import Suite, Task, TaskError
+from memknack.tasks.base import Suite, Task, TaskError, choose_subtasks
 from memknack.tasks.games.boxoban import LevelSet, level_files
 from memknack.tasks.own import load_own, names_a_file
 from memknack.tasks.worlds.suites import WORLDS, load_world
@@ -30,7 +30,7 @@ def load_suite(name: str) -> Suite:
     if game.partition("@")[0] in WORLDS:
         return load_world(name)
     if game == "minihack":
-        return _minihack(_chosen(subtasks) if slash else _MINIHACK)
+        return _minihack(subtasks if slash else ",".join(_MINIHACK).lower())
     if game in _SINGLE_GAMES and not slash:
         return _SINGLE_GAMES[game]()
     known = ", ".join([*_SINGLE_GAMES, "minihack", "minihack/SUBTASK", *WORLDS, "replay:PATH"])
@@ -66,28 +66,19 @@ def _nethack() -> Suite:
 _SINGLE_GAMES = {"maze": _maze, "crafter": _crafter, "nethack": _nethack}
 
 
-def _minihack(chosen: tuple[str, ...]) -> Suite:
+def _minihack(listing: str) -> Suite:
+    """MiniHack's own ids, as BALROG lists them, name the subtasks too."""
+    typed = [part.strip().removeprefix("minihack/").removeprefix("minihack-") for part in listing.split(",")]
+    chosen, left_out = choose_subtasks("minihack", [part.removesuffix("-v0") for part in typed], _MINIHACK)
     with _needs("minihack", "nethack"):
         from memknack.tasks.games.minihack import Boxoban, Staircase
     levels = {name: _boxoban_levels(name) for name in chosen if name not in _STAIRCASES}
     subtasks: dict[str, Callable[[], Task]] = {
         name: partial(Boxoban, levels[name]) if name in levels else partial(Staircase, name) for name in chosen
     }
-    left_out = {name: "not among the subtasks named" for name in _MINIHACK if name not in chosen}
     title = f"minihack/{','.join(chosen)}" if left_out else "minihack"
     digest = "-".join(each.digest for each in levels.values()) or None
     return Suite(title, subtasks, episodes=5, player="dungeon", left_out=left_out, source_digest=digest)
-
-
-def _chosen(listing: str) -> tuple[str, ...]:
-    """The subtasks in a lower-case list, in their usual order. MiniHack's own ids, as BALROG lists them, do too."""
-    typed = [part.strip().removeprefix("minihack/") for part in listing.split(",") if part.strip()]
-    wanted = {part.removeprefix("minihack-").removesuffix("-v0") for part in typed}
-    if (unknown := wanted - {name.lower() for name in _MINIHACK}) or not wanted:
-        raise TaskError(
-            f"minihack has no subtask called {min(unknown, default='')!r}. Choose from {', '.join(_MINIHACK)}."
-        )
-    return tuple(name for name in _MINIHACK if name.lower() in wanted)
 
 
 def _boxoban_levels(subtask: str) -> LevelSet:

@@ -12,6 +12,7 @@ from mock_providers import Say, mock_provider
 
 from memknack.episodes import list_episodes
 from memknack.learn.gate import gate
+from memknack.learn.runs.jobs import Setup
 from memknack.learn.training.advisers.curator import ModelCurator
 from memknack.learn.training.advisers.reviewer import ModelRecipeReviewer
 from memknack.learn.training.session import Settings, Training
@@ -199,7 +200,7 @@ def test_both_advisers_work_through_a_hosted_models_own_tool_calls(tmp_path, mon
 
 def test_a_runs_advisers_are_the_models_named_and_spend_its_budget(tmp_path):
     budget, quiet = Budget(), SimpleNamespace(show=lambda *_: None)
-    setup, folder = SimpleNamespace(options=ModelOptions()), SimpleNamespace(path=tmp_path)
+    setup, folder = Setup("any"), SimpleNamespace(path=tmp_path)
     runner = SimpleNamespace(setup=setup, folder=folder, budget=budget, progress=quiet)
     settings = Settings(role="log", method="sft", base="small", curator=RECORDED, reviewer=RECORDED)
     with open_advisers(Training(settings=settings, runner=runner), checked=False) as (curator, reviewer):

@@ -9,6 +9,7 @@ import pytest
 
 from memknack.episodes import Decision, Recorder
 from memknack.learn.review.traces import Traces
+from memknack.learn.training.chats import write_examples
 from memknack.learn.training.specialist import dataset
 from memknack.learn.training.specialist.choices import Candidate, Reference, Selection
 from memknack.learn.training.specialist.collection import Source, screen
@@ -200,7 +201,7 @@ def exported(tmp_path):
     record(tmp_path / "m.db", ("a hall", "done()"), ("a door", 'append("map.md", "the code is swordfish")', "done()"))
     source, path = source_of(tmp_path / "m.db"), tmp_path / "data.jsonl"
     references = [each.reference for each in screen(source).candidates]
-    dataset.write_examples(path, dataset.assemble(source, references).values())
+    write_examples(path, dataset.assemble(source, references).values())
     return path, lambda: dataset.read_examples(path, dataset.assemble(source, references))
 
 

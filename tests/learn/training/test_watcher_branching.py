@@ -12,8 +12,9 @@ from watching import Scripted
 from memknack import Observation
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.runner import Crashed
+from memknack.learn.training.rewarded import Reciter
 from memknack.learn.training.tuning import TrainingError
-from memknack.learn.training.watcher.answers import SILENCE, Says, ask, without_reason, written
+from memknack.learn.training.watcher.answers import SILENCE, ask, without_reason, written
 from memknack.learn.training.watcher.branching import Brancher
 from memknack.learn.training.watcher.examples import examples_of
 from memknack.learn.training.watcher.problems import Judge, problems_of
@@ -57,7 +58,7 @@ def needed(each):
 def rewards(problem, *replies):
     async def play():
         judge = Judge(brancher(), cost=10)
-        return [(await judge.play(problem, Says(reply), 0)).reward for reply in replies]
+        return [(await judge.play(problem, Reciter(reply), 0)).reward for reply in replies]
 
     return asyncio.run(play())
 
@@ -97,7 +98,7 @@ def test_each_answer_is_played_out_once(surveys):
     async def play():
         judge, problem = Judge(brancher(own(counted)), 10), problems_of(surveys, 0)["quiet"][0]
         replies = ("stay_silent()", "I think stay_silent()\nstay_silent()", "what?", "who?")
-        await asyncio.gather(*(judge.play(problem, Says(reply), 0) for reply in replies))
+        await asyncio.gather(*(judge.play(problem, Reciter(reply), 0) for reply in replies))
 
     asyncio.run(play())
     assert len(episodes) == 2
@@ -110,12 +111,12 @@ def test_examples_are_balanced_and_have_the_prompts_that_are_served(surveys):
     assert [len(each) for each in examples_of(surveys, SHORT, 0, most=1).values()] == [1, 0, 1, 1]
     replies = {move.view.latest + move.phase: written(move.answer, move.view) for s in surveys for move in s.moves}
 
-    class Listening(Says):
+    class Listening(Reciter):
         def attend(self, phase, view):
-            self._text = replies[view.latest + phase]
+            self._replies = [replies[view.latest + phase]]
 
         async def complete(self, request):
-            served.add((*spell_out(request).messages, Message("assistant", self._text)))
+            served.add((*spell_out(request).messages, Message("assistant", self._replies[0])))
             return await super().complete(request)
 
     for each in surveys:
@@ -138,7 +139,7 @@ def test_an_agent_that_does_not_repeat_itself_is_played_whole():
         return await RELEASE.own_agent(episode, next(worlds))
 
     (problem,) = problems_of(surveyed(1, suite=own(fickle)), 0)["whole episode"]
-    played = asyncio.run(Judge(brancher(own(fickle)), 10).play(problem, Says("Hello!"), 0))
+    played = asyncio.run(Judge(brancher(own(fickle)), 10).play(problem, Reciter("Hello!"), 0))
     assert played.reward == played.measures["score"] - 20  # it failed at both wakings
 
 
@@ -269,8 +270,8 @@ def test_any_answer_is_read_back_as_it_was_written(brief):
         notes += [Note("", "fact", text(), dice.randrange(9)), Note("", "requirement", "it short")]
         saved = tuple(dice.sample(notes, dice.randint(0, 4)))
         edits = Edits(saved, dice.choice([(), ("k1",)]), dice.choice(["", text()]))
-        assert asyncio.run(ask(Says(written(edits, view)), "keep", view, WATCH)) == edits
+        assert asyncio.run(ask(Reciter(written(edits, view)), "keep", view, WATCH)) == edits
         draft = dice.choice([SILENCE, Draft(text(), ("k1",), text())])
-        read = asyncio.run(ask(Says(written(draft, view)), "speak", view, WATCH))
+        read = asyncio.run(ask(Reciter(written(draft, view)), "speak", view, WATCH))
         assert read == (without_reason(draft) if brief else draft)
-    assert asyncio.run(ask(Says(written(None, view)), "keep", replace(view, step=1), WATCH)) is None
+    assert asyncio.run(ask(Reciter(written(None, view)), "keep", replace(view, step=1), WATCH)) is None

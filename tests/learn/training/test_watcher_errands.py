@@ -12,7 +12,7 @@ import pytest
 from memknack.learn.runs.jobs import Case, Setup
 from memknack.learn.runs.rollout import Cast, Rollout
 from memknack.learn.runs.runner import Crashed
-from memknack.learn.training.watcher.answers import Says
+from memknack.learn.training.rewarded import Reciter
 from memknack.learn.training.watcher.branching import Brancher
 from memknack.learn.training.watcher.errands import Errands, remembering
 from memknack.learn.training.watcher.problems import Judge, Problem
@@ -31,7 +31,7 @@ WORK = [(CASE, partial(survey, case=CASE))]
 class Elsewhere:
     """In place of a runner."""
 
-    setup = Setup("any")
+    setup, on_crash = Setup("any"), "stop"
 
     def __init__(self, suite=RELEASE, teacher=None):
         self.suite, self.cast, self.batches = suite, Cast(Player("random"), teacher=teacher), []
@@ -61,23 +61,23 @@ def here():
 
 
 def test_the_branches_of_a_step_go_together_and_earn_what_they_would_here(tmp_path):
-    errands = Errands(runner := Elsewhere(), SHORT, lambda case: tmp_path, "stop")
+    errands = Errands(runner := Elsewhere(), SHORT, lambda case: tmp_path)
     ((_, found),) = errands.run("", WORK)
     assert found == asyncio.run(survey(here(), CASE))
     problem = Problem(found, next(move for move in reversed(found.moves) if move.phase == "speak"))
 
     async def rewards(judge):
         replies = ("stay_silent()", "nonsense", "stay_silent()")
-        return await asyncio.gather(*(judge.play(problem, Says(reply), 0) for reply in replies))
+        return await asyncio.gather(*(judge.play(problem, Reciter(reply), 0) for reply in replies))
 
     assert asyncio.run(rewards(Judge(errands, 10))) == asyncio.run(rewards(Judge(here(), 10)))
     assert runner.batches == [1, 2]
 
 
 def test_remembered_replies_come_back_and_go_out_again(tmp_path):
-    ((_, found),) = Errands(Elsewhere(teacher=Fickle()), SHORT, lambda case: tmp_path, "stop").run("", WORK)
+    ((_, found),) = Errands(Elsewhere(teacher=Fickle()), SHORT, lambda case: tmp_path).run("", WORK)
     kept, unasked = (tmp_path / "teacher.jsonl").read_bytes(), Fickle()
-    ((_, again),) = Errands(Elsewhere(teacher=unasked), SHORT, lambda case: tmp_path, "stop").run("", WORK)
+    ((_, again),) = Errands(Elsewhere(teacher=unasked), SHORT, lambda case: tmp_path).run("", WORK)
     assert found == again == asyncio.run(survey(remembering(here(), unasked, tmp_path), CASE))
     assert next(unasked.calls) == 0 and (tmp_path / "teacher.jsonl").read_bytes() == kept
 
@@ -85,4 +85,4 @@ def test_remembered_replies_come_back_and_go_out_again(tmp_path):
 def test_a_crash_there_is_a_crash_here(tmp_path):
     broken = Suite("own.py:agent", own_agent=lambda episode, seed: 1 / 0)
     with pytest.raises(Crashed, match="ZeroDivisionError"):
-        list(Errands(Elsewhere(broken), SHORT, lambda case: tmp_path, "stop").run("", WORK))
+        list(Errands(Elsewhere(broken), SHORT, lambda case: tmp_path).run("", WORK))

@@ -50,17 +50,17 @@ def test_sft_then_grpo_then_the_gate_and_a_stopped_run_goes_on(base, tmp_path, m
     monkeypatch.setattr(School, "play", failing_once)
     with pytest.raises(MemknackError, match="the power went"):
         train(base, tmp_path, *options)
-    kept = [tmp_path / "surveys" / "0.json", tmp_path / "sft" / "adapter_model.safetensors"]
+    kept = [tmp_path / "surveys" / "0.json", tmp_path / "warm-start" / "adapter_model.safetensors"]
     written = [path.stat().st_mtime_ns for path in kept]
     result = train(base, tmp_path, *options)
     assert [path.stat().st_mtime_ns for path in kept] == written and len(plays) == 4 * 6 * 4
 
     adapter, arms = Path(result["adapter"]), result["held_out"]
-    warming, curve = read_curve(tmp_path / "sft"), read_curve(adapter)
+    warming, curve = read_curve(tmp_path / "warm-start"), read_curve(adapter)
     assert warming[-1]["loss"] < warming[0]["loss"] / 2
     assert len(curve) == 3 and any(point["reward_spread"] for point in curve)
     assert (adapter / "adapter_model.safetensors").read_bytes() != kept[1].read_bytes()
-    assert list(arms) == ["no_watcher", "rules", "untrained", "sft", "trained"]
+    assert list(arms) == ["no_watcher", "rules", "untrained", "warm_start", "trained"]
     assert arms["untrained"]["measures"]["reward"] == pytest.approx(arms["no_watcher"]["score"] - 20)
     assert result["gate"]["pairs"] == 2 and not result["accepted"]
     review, gate, held_out = (read_card(adapter).seeds[purpose] for purpose in ("review", "gate", "held-out"))
@@ -71,7 +71,7 @@ def test_the_examples_alone_can_be_had_as_chat_lines(base, tmp_path):
     lines = Path(train(base, tmp_path, "--collect", 4, "--data-only")["data"]).read_text().splitlines()
     calls = {json.loads(line)["messages"][-1]["content"].partition("(")[0] for line in lines}
     assert calls == {"save_attempt", "remind", "stay_silent"}
-    assert not (tmp_path / "sft").exists()
+    assert not (tmp_path / "warm-start").exists()
 
 
 @pytest.mark.parametrize(

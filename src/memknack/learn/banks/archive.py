@@ -1,7 +1,7 @@
 """One arm's lasting store: the episodes that it learns from, and its bank."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -19,7 +19,7 @@ from memknack.roles.bank import BANK_FILE, Bank
 from memknack.roles.bank.stored import RECALL
 from memknack.roles.writer import Ledger, WriterFailed, write_lessons
 from memknack.scaffold import Scaffold
-from memknack.tasks import Suite, Task
+from memknack.tasks import Suite
 
 MAX_GOLD_STEPS = 1000  # a gold path need not keep to the agent's limit
 Source = Literal["gold", "play"]
@@ -67,12 +67,10 @@ class Archive:
                 failed(f"episode {episode} gave no lesson: {failure}")
 
     def add_gold(self, suite: Suite, case: Case) -> None:
-        with ExitStack() as stack:
-            task = suite.subtasks[case.subtask]()
-            stack.callback(getattr(task, "close", lambda: None))
+        with suite.new_task(case.subtask) as task:
             seen = task.reset(case.seed)
             steps: list[Step] = []
-            for action in islice(_solution(task), MAX_GOLD_STEPS):
+            for action in islice(task.solution(), MAX_GOLD_STEPS):  # type: ignore[attr-defined]
                 following = task.step(action)
                 steps.append(Step(len(steps), seen.text, action, time.time(), 0, following.invalid, seen.place))
                 if (seen := following).done:
@@ -123,12 +121,5 @@ class Archive:
 def has_gold(suite: Suite) -> bool:
     """Whether every subtask has the optional method `solution`, which gives the actions of a gold path."""
     with ExitStack() as stack:
-        tasks = [make() for make in suite.subtasks.values()]
-        for task in tasks:
-            stack.callback(getattr(task, "close", lambda: None))
+        tasks = [stack.enter_context(suite.new_task(subtask)) for subtask in suite.subtasks]
         return bool(tasks) and all(hasattr(task, "solution") for task in tasks)
-
-
-def _solution(task: Task) -> Iterator[str]:
-    actions: Iterable[str] = task.solution()  # type: ignore[attr-defined]
-    return iter(actions)

@@ -10,6 +10,7 @@ from memknack.roles.bank import Lesson
 
 Verdict = Literal["helps", "harms", "repeats", "no effect", "not recalled", "unclear"]
 NEGLIGIBLE = 3.0  # points
+FEWEST_UNMOVED = 30  # cases with no change, which show that under a tenth of all cases could have one
 _ALPHA = 0.05
 _LEFT_OVER = 0.25  # of a repeat's effect, at most so much remains beside the lesson that it repeats
 
@@ -71,7 +72,7 @@ def _credit(
 
 def _verdict(utility: Estimate, changed: bool) -> Verdict:
     if not changed:
-        return "no effect"
+        return "no effect" if utility.n >= FEWEST_UNMOVED else "unclear"
     if utility.low is None or utility.high is None:
         return "unclear"
     if utility.low > 0 or utility.high < 0:

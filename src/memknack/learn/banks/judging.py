@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from memknack.learn.banks.stocked import Stocked, distinct_cases
+from memknack.learn.banks.stocked import Stocked
 from memknack.learn.compare import Comparison, compare, usual_episodes
 from memknack.learn.runs.runner import Runner
+from memknack.learn.runs.seeds import fresh_cases
 from memknack.roles.bank import Bank, Lesson, tokens_of
 from memknack.roles.dreamer import Dream
 from memknack.scaffold import Scaffold, edit_settings, load_scaffold
@@ -43,7 +44,7 @@ class BankGate:
         old = Stocked(self.scaffold, bank)
         new = Stocked(self.scaffold, [*(lesson for lesson in bank if lesson.id not in gone), *added])
         count = self.episodes or usual_episodes(self.runner)
-        cases = distinct_cases(self.runner.suite, "gate", repr((self.seed, old.id, new.id)), count)
+        cases = fresh_cases(self.runner.suite, "gate", repr((self.seed, old.id, new.id)), count)
         sizes = (tokens_of(removed), tokens_of(added))
         self.comparisons.append(compare(self.runner, old, new, cases, "Gate", self.margin, sizes=sizes))
         return self.comparisons[-1]

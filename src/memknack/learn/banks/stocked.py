@@ -1,14 +1,12 @@
 """A scaffold together with a bank, which the runner plays and tells apart like any other scaffold."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 from memknack.errors import MemknackError
-from memknack.learn.runs.jobs import Case
-from memknack.learn.runs.seeds import Purpose, cases, fresh_seeds
+from memknack.learn.runs.jobs import bank_digest
+from memknack.learn.runs.seeds import fresh_cases
 from memknack.learn.smoke import check_playable
 from memknack.memory import Space, Store
 from memknack.roles.bank import Bank, Lesson
@@ -31,9 +29,7 @@ class Stocked(Scaffold):
 
     @cached_property
     def id(self) -> str:
-        """The ids of a lesson's episodes are left out, since no agent is shown them."""
-        texts = "\0".join(lesson.text(links=False) for lesson in self.lessons)
-        return self.bare.id + f"-{hashlib.sha256(texts.encode()).hexdigest()[:12]}" * bool(self.lessons)
+        return f"{self.bare.id}-{bank_digest(self.lessons)}" if self.lessons else self.bare.id
 
     def install(self, space: Space) -> None:
         super().install(space)
@@ -59,12 +55,4 @@ def check_recalls(scaffold: Scaffold, suite: Suite) -> None:
     check_playable(scaffold, suite)
 
 
-def distinct_cases(suite: Suite, purpose: Purpose, experiment: str, count: int) -> list[Case]:
-    """Up to `count` of each subtask. A variation that came round again would count as evidence twice."""
-    taken: Counter[str] = Counter()
-    kept = []
-    for case in cases(suite, fresh_seeds(purpose, experiment, count)):
-        taken[case.subtask] += 1
-        if suite.variations is None or taken[case.subtask] <= suite.variations(case.subtask, case.seed):
-            kept.append(case)
-    return kept
+distinct_cases = fresh_cases

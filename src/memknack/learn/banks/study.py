@@ -12,15 +12,16 @@ from pydantic import TypeAdapter
 from memknack.errors import MemknackError
 from memknack.learn.banks.archive import Archive, Source, has_gold
 from memknack.learn.banks.judging import BankGate
-from memknack.learn.banks.stocked import Stocked, check_recalls, distinct_cases
+from memknack.learn.banks.stocked import Stocked, check_recalls
 from memknack.learn.runs.folder import read_json, write_whole
 from memknack.learn.runs.jobs import Case, Result
 from memknack.learn.runs.runner import Runner, Summary, scores
+from memknack.learn.runs.seeds import fresh_cases
 from memknack.learn.stats import Estimate, estimate_score, estimate_score_gain
-from memknack.models import Model, ModelOptions
+from memknack.models import RULES, Model
 from memknack.roles.bank import tokens_of
 from memknack.roles.dreamer import dream
-from memknack.roles.dreamer.unattended import RULES, cast
+from memknack.roles.dreamer.unattended import cast
 from memknack.roles.writer import Ledger
 from memknack.scaffold import Scaffold
 
@@ -32,7 +33,7 @@ _JOURNAL = "study.json"
 class Plan:
     protocol: Literal["fixed", "online"]
     seed: int
-    train: int  # episodes of each subtask that a fixed bank is written from
+    collect: int  # episodes of each subtask that a fixed bank is written from
     source: Source | None = None  # of those episodes; None is gold paths, if the task has them
     dream_every: int = 8  # in the stream
     writer: str = RULES
@@ -92,10 +93,8 @@ class _Journal:
 def study(runner: Runner, scaffold: Scaffold, plan: Plan, episodes: int) -> Findings:
     """`episodes` is for each subtask, and is cut to the held-out variations that there are."""
     check_recalls(scaffold, runner.suite)
-    cases = distinct_cases(runner.suite, "held-out", repr(plan.seed), episodes)
-    # The agent's server, prices and reply length describe another model.
-    agent = runner.setup.options
-    options = ModelOptions(timeout=agent.timeout, retries=agent.retries, record=agent.record)
+    cases = fresh_cases(runner.suite, "held-out", repr(plan.seed), episodes)
+    options = runner.setup.for_others
     # One loop for the whole study, since a model's connections belong to the loop that opened them.
     with asyncio.Runner() as loop:
         stack = AsyncExitStack()
@@ -131,7 +130,7 @@ class _Course:
     def fixed(self, cases: Sequence[Case]) -> Findings:
         """One bank is written from training variations, and dreamed once. Neither bank changes during the test."""
         runner, plan = self._runner, self._plan
-        training = distinct_cases(runner.suite, "review", repr(plan.seed), plan.train)
+        training = fresh_cases(runner.suite, "review", repr(plan.seed), plan.collect)
         source = self._source()
         with closing(Archive(self._paths[WRITER])) as written:
             if not self._paths[DREAMED].exists():

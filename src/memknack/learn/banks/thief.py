@@ -16,9 +16,10 @@ from typing import NamedTuple
 from memknack.audit.utility import Utility
 from memknack.errors import MemknackError
 from memknack.learn.banks.credit import Credit, Mask, credit
-from memknack.learn.banks.stocked import Stocked, check_recalls, distinct_cases, recalled_in
+from memknack.learn.banks.stocked import Stocked, check_recalls, recalled_in
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.runner import Runner, scores
+from memknack.learn.runs.seeds import fresh_cases
 from memknack.learn.stats import Estimate, estimate, estimate_score, estimate_score_gain
 from memknack.roles.bank import Lesson
 
@@ -63,7 +64,7 @@ def thief_test(runner: Runner, stocked: Stocked, seed: int, episodes: int, split
     check_recalls(stocked, runner.suite)
     if not (lessons := stocked.lessons):
         raise MemknackError("the bank is empty, so there is nothing to steal; `memknack dream` fills it")
-    cases = distinct_cases(runner.suite, "gate", repr(("thief", seed)), episodes)
+    cases = fresh_cases(runner.suite, "gate", repr(("thief", seed)), episodes)
     shown = [(case, places) for case in cases for places in draw_masks(len(lessons), splits, f"{seed} {case}")]
     played = _play(runner, "Masks", stocked, shown)
     thefts = [(case, places - {place}) for case, places in shown for place in sorted(played[case, places].recalled)]

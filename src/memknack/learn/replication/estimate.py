@@ -1,9 +1,9 @@
-"""What a replication may cost, before anything is played. docs/cluster.md derives the assumptions."""
+"""What a replication may cost, before anything is played. docs/replicate.md derives the assumptions."""
 
 from dataclasses import dataclass
 
-from memknack.learn.replication.plan import Entry, Plan, is_rules
-from memknack.models import ModelOptions, Usage, price_of
+from memknack.learn.replication.plan import Entry, Plan
+from memknack.models import ModelOptions, Usage, is_rules, price_of
 from memknack.tasks.players import REFERENCE
 
 STEPS = {"crafter": 300, "minihack": 100, "nethack": 3000}  # in an episode

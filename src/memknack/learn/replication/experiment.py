@@ -13,19 +13,19 @@ from memknack.episodes.adapters import adapter_version
 from memknack.learn.evolution import evolve
 from memknack.learn.evolution.reviewers import open_reviewer
 from memknack.learn.replication import paper
-from memknack.learn.replication.plan import Entry, Plan, is_rules
+from memknack.learn.replication.plan import Entry, Plan
 from memknack.learn.replication.serving import Served, Server
 from memknack.learn.review.diagnosis import Measures, count, diagnose
 from memknack.learn.review.traces import Traces
 from memknack.learn.runs.folder import RunFolder, write_whole
 from memknack.learn.runs.runner import OnCrash, Progress, Runner, Summary, scores
-from memknack.learn.runs.seeds import cases, fresh_seeds
+from memknack.learn.runs.seeds import cases, fresh_cases
 from memknack.learn.stats import Estimate, estimate_score_gain
 from memknack.learn.training import trainers
 from memknack.learn.training.session import Settings, Training, locate_model
 from memknack.learn.training.specialist.sources import roles_to_train
 from memknack.learn.training.tuning import TrainingError, require_training
-from memknack.models import Budget, metered, open_model, runs_in_one_process
+from memknack.models import Budget, is_rules, metered, open_model, runs_in_one_process
 from memknack.scaffold import Scaffold, load_scaffold
 from memknack.tasks import load_suite
 
@@ -139,10 +139,10 @@ class _Game:
         return best
 
     def _train(self, settings: Settings, best: Scaffold) -> None:
-        entry, whole = self.entry, self._whole
+        entry = self.entry
         with self._runner("collected", {"command": "run", "scaffold": best.id, "episodes": entry.collected}) as runner:
-            seeds = fresh_seeds("review", f"replicate {settings.seed}", entry.collected)
-            runner.play("Episodes to learn from", [best], cases(self._suite, seeds))
+            chosen = fresh_cases(self._suite, "review", f"replicate {settings.seed}", entry.collected)
+            runner.play("Episodes to learn from", [best], chosen)
         settings = replace(
             settings,
             scaffold=str(self._folder / "loop1" / "best"),
@@ -152,8 +152,7 @@ class _Game:
             collect=entry.collected,
         )
         with self._runner("loop2", {"command": "train", **settings.identity}) as runner:
-            sizes: dict[str, Any] = {"workers": whole.workers, "concurrency": whole.concurrency}
-            outcome, _ = trainers.train(Training(settings=settings, runner=runner, on_crash=whole.on_crash, **sizes))
+            outcome, _ = trainers.train(Training(settings=settings, runner=runner))
         about = outcome.held_out["trained"].about
         verdict = f"the gate {'accepted' if outcome.verdict.accepted else 'did not accept'}: {outcome.verdict.reason}"
         self._result.notes.append(f"Loop 2 is {about}, which {verdict}.")

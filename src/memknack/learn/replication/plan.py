@@ -9,7 +9,7 @@ from memknack.errors import MemknackError
 from memknack.learn.replication import paper
 from memknack.learn.runs.jobs import Setup
 from memknack.learn.training.tuning.recipe import MACHINE_SETTINGS
-from memknack.models import resolve
+from memknack.models import is_rules, resolve
 from memknack.tasks.players import REFERENCE
 
 
@@ -90,10 +90,6 @@ def as_in_the_paper(setup: Setup) -> Setup:
     """An adapter learns from prompts with the tools spelled out, so all arms get those, as the paper's do."""
     longest = setup.options.max_output_tokens or paper.OUTPUT_TOKENS
     return replace(setup, options=replace(setup.options, text_tools=True, max_output_tokens=longest))
-
-
-def is_rules(name: str) -> bool:
-    return name.strip().lower() == "rules"
 
 
 def _is_the_papers(model: str) -> bool:

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import sqlite3
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,8 @@ from memknack.scaffold import Scaffold, save_scaffold
 FORMAT = 1
 MANIFEST = "run.json"
 RESULT = "result.json"  # what the command prints with --json
+# What a run and those within it, such as a training's arms, hold before their first result.
+_NO_WORK = re.compile(r"(.+/)?(run\.json|\.lock(-journal)?|(scaffolds|best)/.+|episodes/[^/]+/[^/]+\.db(-wal|-shm)?)")
 _RESULT = TypeAdapter(Result)
 T = TypeVar("T")
 
@@ -32,17 +35,16 @@ class RunFolder:
         if path.is_file() or (not (path / MANIFEST).exists() and _has_visible_files(path)):
             raise MemknackError(f"{path} already holds something other than a run; choose another --out")
         path.mkdir(parents=True, exist_ok=True)
-        # SQLite's lock works on every platform, and is released however the process ends.
-        self._lock = sqlite3.connect(path / ".lock", timeout=0, isolation_level=None)
         try:
-            self._lock.execute("BEGIN EXCLUSIVE")
+            self._lock = lock_folder(path)
+        except sqlite3.OperationalError as error:
+            raise MemknackError(f"another command is at work in {path} ({error})") from None
+        try:
             if (path / MANIFEST).exists():
-                self._check_same(read_manifest(path)["settings"])
+                self._take_over(read_manifest(path)["settings"])
             self._write_manifest(finished=False)
-        except BaseException as error:
+        except BaseException:
             self._lock.close()
-            if isinstance(error, sqlite3.OperationalError):
-                raise MemknackError(f"another command is at work in {path} ({error})") from None
             raise
 
     @classmethod
@@ -81,15 +83,32 @@ class RunFolder:
         manifest = {"format": FORMAT, "finished": finished, "settings": self._settings}
         write_whole(self.path / MANIFEST, json.dumps(manifest, indent=2).encode())
 
-    def _check_same(self, earlier: Mapping[str, Any]) -> None:
+    def _take_over(self, earlier: Mapping[str, Any]) -> None:
+        """A command that finished nothing, as with a misspelt model, leaves the folder free for the mended one."""
         now = self._settings
         changes = [
             f"{name} was {earlier.get(name)!r} and is now {now.get(name)!r}"
             for name in {**earlier, **now}
             if earlier.get(name) != now.get(name)
         ]
-        if changes:
+        if not changes:
+            return
+        files = (path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file())
+        if not all(_NO_WORK.fullmatch(file.as_posix()) for file in files):
             raise MemknackError(f"{self.path} holds a different run: {'; '.join(changes)}. Choose another --out.")
+        for unfinished in ("episodes", "scaffolds"):
+            shutil.rmtree(self.path / unfinished, ignore_errors=True)
+
+
+def lock_folder(folder: Path) -> sqlite3.Connection:
+    """Held until it is closed. SQLite's lock works on every platform, and is released however the process ends."""
+    lock = sqlite3.connect(folder / ".lock", timeout=0, isolation_level=None, check_same_thread=False)
+    try:
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error:
+        lock.close()
+        raise
+    return lock
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

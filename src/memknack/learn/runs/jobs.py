@@ -1,10 +1,12 @@
 """What a worker is asked to play, and what it sends back."""
 
-from collections.abc import Awaitable, Callable
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from memknack.models import ModelOptions, Usage, resolve
+from memknack.roles.bank import Lesson
 from memknack.scaffold import Scaffold
 from memknack.tasks import Suite
 from memknack.tasks.players import REFERENCE
@@ -25,6 +27,7 @@ class Setup:
     ray: str | None = None  # the address of the cluster that plays, which changes no episode
     teacher: str | None = None  # a further model, for errands
     memory_options: ModelOptions | None = None  # None: the same as the other's
+    lessons: tuple[Lesson, ...] = ()  # a bank, of which each episode with memory gets a copy
 
     @classmethod
     def of(
@@ -58,6 +61,11 @@ class Setup:
         return self.memory_options or self.options
 
     @property
+    def for_others(self) -> ModelOptions:
+        """For a reviewer, a writer or a teacher. The agent's server, prices and reply length describe another model."""
+        return ModelOptions(timeout=self.options.timeout, retries=self.options.retries, record=self.options.record)
+
+    @property
     def relayed(self) -> bool:
         return any(name.lower().startswith("relay:") for name in self.models)
 
@@ -73,7 +81,13 @@ class Setup:
             "max_steps": self.max_steps,
             **shape,
             **({} if keepers == shape else {"memory_options": keepers}),
+            **({"bank": bank_digest(self.lessons)} if self.lessons else {}),
         }
+
+
+def bank_digest(lessons: Iterable[Lesson]) -> str:
+    """The ids of a lesson's episodes are left out, since no agent is shown them."""
+    return hashlib.sha256("\0".join(lesson.text(links=False) for lesson in lessons).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True, order=True)
@@ -92,6 +106,7 @@ class Job:
     store: str  # the file in which the episode and its memory are recorded
     # Other work on the case, in place of its episode. The result may be of a subclass, which holds what was found.
     errand: Callable[["Job", Suite, "Cast"], Awaitable["Result"]] | None = None
+    lessons: tuple[Lesson, ...] = ()  # the setup's
 
 
 @dataclass(frozen=True)

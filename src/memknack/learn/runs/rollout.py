@@ -15,9 +15,11 @@ from memknack.memory import Space, Store
 from memknack.models import Budget, BudgetSpent, Model, ModelError, ModelOptions, Usage, metered, open_model
 from memknack.own_agent import Episode, checked_score
 from memknack.roles import Notebook, choose_action, keep_notes
+from memknack.roles.bank import Bank
 from memknack.roles.watcher.beside import Beside
 from memknack.scaffold import ScaffoldError
 from memknack.tasks import Observation, Suite, Task
+from memknack.tasks.own import locate_error
 from memknack.tasks.players import REFERENCE, Player
 from memknack.tasks.replay.corpus import Corpus
 from memknack.tasks.replay.playing import play
@@ -41,9 +43,7 @@ class Cast:
         def opened(name: str, options: ModelOptions) -> Model:
             return metered(Player(suite.player) if name == REFERENCE else opener(name, options), budget)
 
-        # The other options, such as the server and the prices, are the agent's.
-        plain = ModelOptions(timeout=setup.options.timeout, retries=setup.options.retries)
-        teacher = metered(opener(setup.teacher, plain), budget) if setup.teacher else None
+        teacher = metered(opener(setup.teacher, setup.for_others), budget) if setup.teacher else None
         specialist = opened(setup.memory_model, setup.for_memory) if setup.memory_model else None
         return cls(opened(setup.model, setup.options), specialist, teacher)
 
@@ -84,6 +84,8 @@ class Rollout:
                 if self._suite.replay:
                     return await self._replay(store, self._suite.replay)
                 self._job.scaffold.install(space)
+                if self._job.lessons:
+                    Bank(space).add(self._job.lessons)
                 own_agent = self._suite.own_agent
                 score, steps = await (self._run_own_agent(space, own_agent) if own_agent else self._play_task(space))
             except (Exception, SystemExit) as error:
@@ -91,7 +93,8 @@ class Rollout:
                     self._recorder.finish("crashed", error="".join(traceback.format_exception(error)))
                 if isinstance(error, ModelError | BudgetSpent):
                     raise
-                crash = f"step {self.steps}: {_describe(error)}"
+                cause = error if isinstance(error, MemknackError) else locate_error(error, self._suite.file)
+                crash = f"step {self.steps}: {cause}"
                 return Result(
                     self._job.case, None, self.steps, crash=crash, scaffold_at_fault=isinstance(error, ScaffoldError)
                 )
@@ -101,8 +104,7 @@ class Rollout:
 
     async def _play_task(self, space: Space) -> tuple[float, int]:
         async with AsyncExitStack() as stack:
-            task = self._suite.subtasks[self._job.case.subtask]()
-            stack.callback(getattr(task, "close", lambda: None))
+            task = stack.enter_context(self._suite.new_task(self._job.case.subtask))
             seen = task.reset(self._job.case.seed)
             models = {"plan": self._cast.model.name, "log": self._cast.note_keeper.name}
             watching = _unless_scripted(self._cast.specialist)
@@ -195,10 +197,3 @@ class Rollout:
 
 def _unless_scripted(model: Model | None) -> Model | None:
     return None if model is None or model.name.startswith(REFERENCE) else model
-
-
-def _describe(error: BaseException) -> str:
-    if isinstance(error, MemknackError):
-        return str(error)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Literal, Protocol
 
 from memknack.errors import MemknackError
@@ -17,7 +17,8 @@ from memknack.learn.runs.process import Process
 from memknack.learn.runs.worker import load_here
 from memknack.learn.stats import Estimate, estimate, estimate_score
 from memknack.models import Budget, Usage, runs_in_one_process
-from memknack.scaffold import Scaffold
+from memknack.roles.bank import Lesson
+from memknack.scaffold import Scaffold, load_scaffold
 from memknack.tasks import Suite
 from memknack.tasks.players import REFERENCE, describe_player
 
@@ -85,12 +86,16 @@ class Runner:
         concurrency: int | None = None,
         on_crash: OnCrash = "stop",
     ) -> None:
+        if setup.max_steps and not suite.subtasks:
+            raise MemknackError(f"--max-steps cannot cut off the episodes of {suite.name}, whose steps are its own")
         self.setup = setup
         self.suite = suite
         self.folder = folder
         self.progress = progress
         self.budget = budget
-        self._on_crash = on_crash
+        self.on_crash = on_crash
+        self.concurrency = concurrency  # as the user asked, as is the next
+        self._workers = workers
         self._crashes: dict[tuple[str, Case], Result] = {}  # not saved, so that a later command tries them again
         self._closing = ExitStack()
         concurrency = concurrency or _usual_concurrency(setup)
@@ -103,6 +108,11 @@ class Runner:
             self._pool = self._closing.enter_context(pool)
         self._closing.callback(self._pool.close)
 
+    def another(self, setup: Setup, folder: RunFolder, concurrency: int | None = None) -> "Runner":
+        """For other models on the same task, within the same budget. The user's `concurrency` overrides this one."""
+        sizes = {"workers": self._workers, "concurrency": self.concurrency or concurrency}
+        return Runner(setup, self.suite, folder, self.progress, budget=self.budget, on_crash=self.on_crash, **sizes)
+
     @property
     def played_by(self) -> str:
         """What produced the figures, in words."""
@@ -111,7 +121,7 @@ class Runner:
             for name in (self.setup.model, self.setup.memory_model)
         )
         if self.suite.own_agent or self.suite.replay:
-            model = "the recorded agent" if self.suite.replay else f"the agent in {self.suite.name}"
+            model = "the recorded agent" if self.suite.replay else "your own agent"
             specialist = next(
                 (name for name in (self.setup.memory_model, self.setup.model) if name not in (None, REFERENCE)), None
             )
@@ -124,6 +134,8 @@ class Runner:
         notes += self.suite.replay.notes if self.suite.replay else []
         if self.setup.max_steps:
             notes.append(f"Episodes were cut off after {self.setup.max_steps:,} steps.")
+        if self.setup.lessons:
+            notes.append(f"Every arm with memory could recall from a bank of {len(self.setup.lessons):,} lessons.")
         return notes
 
     def play(
@@ -146,7 +158,8 @@ class Runner:
             if result := self._crashes.get((scaffold.id, case)) or self.folder.result(scaffold, case):
                 known[scaffold.id, case] = result
             else:
-                jobs[case].append(Job(scaffold, case, str(self.folder.store_path(scaffold, case))))
+                store = str(self.folder.store_path(scaffold, case))
+                jobs[case].append(Job(scaffold, case, store, lessons=self._lessons_for(scaffold)))
         waiting = deque(job for own in jobs.values() for job in own)
         total, faulty = len(distinct), False
 
@@ -165,7 +178,7 @@ class Runner:
                 waiting.clear()
             show()
         played = [known[scaffold.id, case] for scaffold, case in pairs if (scaffold.id, case) in known]
-        if faulty or (self._on_crash == "stop" and any(result.crash for result in played)):
+        if faulty or (self.on_crash == "stop" and any(result.crash for result in played)):
             raise Crashed(played, on_trial if faulty else None)
         return [replace(result, score=0.0) if result.crash else result for result in played]
 
@@ -178,6 +191,17 @@ class Runner:
 
     def close(self) -> None:
         self._closing.close()
+
+    def _lessons_for(self, scaffold: Scaffold) -> tuple[Lesson, ...]:
+        """The arms that stand for no memory get no bank."""
+        if not self.setup.lessons or "memory" in scaffold.off or scaffold.id == _none_id():
+            return ()
+        return self.setup.lessons
+
+
+@cache
+def _none_id() -> str:
+    return load_scaffold("none").id
 
 
 def _cores() -> int:

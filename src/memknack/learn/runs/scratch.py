@@ -7,6 +7,8 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+from memknack.learn.runs.folder import lock_folder
+
 _PREFIX = "memknack-worker-"
 _YOUNG_SECONDS = 60  # a folder is made a moment before it is locked
 
@@ -14,7 +16,7 @@ _YOUNG_SECONDS = 60  # a folder is made a moment before it is locked
 class Scratch:
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
-        self._lock = _lock(self.path)
+        self._lock = lock_folder(self.path)
         self._sweep()
 
     def close(self) -> None:
@@ -28,15 +30,5 @@ class Scratch:
             with suppress(OSError, sqlite3.Error):  # in use, or just removed
                 status = folder.lstat()
                 if status.st_uid == owner and time.time() - status.st_mtime > _YOUNG_SECONDS:
-                    with closing(_lock(folder)):
+                    with closing(lock_folder(folder)):
                         shutil.rmtree(folder)
-
-
-def _lock(folder: Path) -> sqlite3.Connection:
-    lock = sqlite3.connect(folder / ".lock", timeout=0, isolation_level=None, check_same_thread=False)
-    try:
-        lock.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error:
-        lock.close()
-        raise
-    return lock

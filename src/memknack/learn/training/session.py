@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from memknack.episodes.adapters import adapter_version, split_model
+from memknack.learn.banks.stocked import check_recalls
 from memknack.learn.runs.runner import OnCrash, Runner
+from memknack.learn.smoke import check_playable
 from memknack.learn.training.tuning import PAPER_RECIPES, Recipe, TrainingError
 from memknack.learn.training.tuning.recipe import MACHINE_SETTINGS
 from memknack.memory.location import Location
-from memknack.scaffold import load_scaffold
+from memknack.scaffold import Scaffold, load_scaffold
 
 Method = Literal["sft", "grpo"]
 
@@ -72,6 +74,9 @@ class Training:
     @property
     def folder(self) -> Path:
         return self.runner.folder.path
+
+    def check_playable(self, scaffold: Scaffold) -> None:
+        (check_recalls if self.runner.setup.lessons else check_playable)(scaffold, self.runner.suite)
 
 
 def locate_model(name: str) -> tuple[str, Path | None]:

@@ -18,14 +18,16 @@ class Trainer:
     options: tuple[str, ...]  # those that it takes of the ones for only some roles. It refuses, not ignores, the rest
 
 
-_SPECIALIST = Trainer("specialist.rounds", ("sft",), ("--from", "--rounds", "--curator", "--reviewer", "--data-only"))
+_SPECIALIST = Trainer(
+    "specialist.rounds", ("sft",), ("--from", "--rounds", "--curator", "--reviewer", "--data-only", "--bank")
+)
 TRAINERS = {
     "specialist": _SPECIALIST,
     "log": _SPECIALIST,
     "plan": _SPECIALIST,
     "dreamer": Trainer("dreamer.course", ("grpo", "sft"), ("--writer", "--warm-start")),
     "watcher": Trainer(
-        "watcher.course", ("grpo", "sft"), ("--teacher", "--speaking-cost", "--warm-start", "--data-only")
+        "watcher.course", ("grpo", "sft"), ("--teacher", "--speaking-cost", "--warm-start", "--data-only", "--bank")
     ),
 }
 

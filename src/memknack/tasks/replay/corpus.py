@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Literal, get_args
 
 from memknack.episodes import list_episodes
 from memknack.episodes.texts import storable
@@ -18,9 +17,8 @@ from memknack.memory.location import Location, Url
 from memknack.tasks.base import TaskError
 from memknack.tasks.replay.needs import Need, find_needs
 from memknack.tasks.replay.steps import Step, cut, to_steps
+from memknack.tasks.seeds import PURPOSES, Purpose
 
-Part = Literal["review", "gate", "held-out"]
-PARTS: tuple[Part, ...] = get_args(Part)
 MOST_STEPS = 5000
 
 
@@ -36,7 +34,7 @@ class Run:
 class Corpus:
     """A seed below the number of runs stands for one run, and each after that for a task with all its trials."""
 
-    def __init__(self, path: Location, budget: int, only: Part | None = None) -> None:
+    def __init__(self, path: Location, budget: int, only: Purpose | None = None) -> None:
         self.budget = budget
         self._left_out: Counter[str] = Counter()
         self._packed: list[bytes] = []  # every worker holds them all
@@ -50,7 +48,7 @@ class Corpus:
             else:
                 self._left_out["no need arises in it"] += 1
         self.digest = digest.hexdigest()[:12]
-        self._tasks: list[tuple[Part, range]] = []
+        self._tasks: list[tuple[Purpose, range]] = []
         for task, part in _split(list(by_task)).items():
             if only in (None, part):
                 self._tasks.append((part, range(len(self._packed), len(self._packed) + len(by_task[task]))))
@@ -70,7 +68,7 @@ class Corpus:
         )
         return [about, *filter(None, [self._account()])]
 
-    def seeds(self, wanted: Sequence[int], part: Part | None = None, by_task: bool = False) -> list[int]:
+    def seeds(self, wanted: Sequence[int], part: Purpose | None = None, by_task: bool = False) -> list[int]:
         """As many distinct cases as there are `wanted`, or all there are. The first wanted says where to start."""
         tasks = [(number, runs) for number, (its_part, runs) in enumerate(self._tasks) if part in (None, its_part)]
         if not tasks:
@@ -87,7 +85,7 @@ class Corpus:
 
     def sample(self) -> Run:
         """One that may be looked at, if there is one."""
-        return self.runs(min(self._tasks, key=lambda task: PARTS.index(task[0]))[1][0])[0]
+        return self.runs(min(self._tasks, key=lambda task: PURPOSES.index(task[0]))[1][0])[0]
 
     def _read(self, path: Location) -> Iterator[tuple[str, Transcript]]:
         if isinstance(path, Url) or _is_store(path):
@@ -142,10 +140,10 @@ def _with_tasks(transcripts: Iterator[tuple[str, Transcript]]) -> Iterator[tuple
         yield name, task, transcript
 
 
-def _split(tasks: list[str]) -> dict[str, Part]:
+def _split(tasks: list[str]) -> dict[str, Purpose]:
     """By each task's digest, so that it stays in its part as the logs grow. A very few are dealt out in turn."""
-    parts = {task: PARTS[int(task, 16) % len(PARTS)] for task in tasks}
-    if len(set(parts.values())) == len(PARTS):
+    parts = {task: PURPOSES[int(task, 16) % len(PURPOSES)] for task in tasks}
+    if len(set(parts.values())) == len(PURPOSES):
         return parts
     places = {task: place for place, task in enumerate(sorted(tasks))}
-    return {task: PARTS[places[task] % len(PARTS)] for task in tasks}
+    return {task: PURPOSES[places[task] % len(PURPOSES)] for task in tasks}

@@ -6,7 +6,8 @@ from pathlib import Path
 from memknack.memory.location import Url, locate
 from memknack.memory.store import store_exists
 from memknack.tasks.base import Suite, TaskError
-from memknack.tasks.replay.corpus import PARTS, Corpus
+from memknack.tasks.replay.corpus import Corpus
+from memknack.tasks.seeds import PURPOSES
 
 BUDGET = 2000
 _BUDGETS = range(200, 1_000_001)
@@ -24,9 +25,9 @@ def load_replay(name: str) -> Suite:
     budget = options.get("budget", str(BUDGET))
     if not (budget.isdecimal() and len(budget) < 10 and int(budget) in _BUDGETS):
         raise TaskError(f"The budget is a number of characters from 200 to 1000000, not {budget!r}.")
-    part = next((part for part in PARTS if part == options.get("part", "").replace("_", "-")), None)
+    part = next((part for part in PURPOSES if part == options.get("part", "").replace("_", "-")), None)
     if "part" in options and not part:
-        raise TaskError(f"The part is one of {', '.join(PARTS)}, not {options['part']!r}.")
+        raise TaskError(f"The part is one of {', '.join(PURPOSES)}, not {options['part']!r}.")
     if isinstance(place := locate(path), Url):
         if place.secrets:
             raise TaskError("A task's name is saved with its run. Put the password in PGPASSWORD or in ~/.pgpass.")

@@ -18,7 +18,7 @@ _MOST_IDLE = 32  # of about 10 MB each
 class AlfWorld:
     max_steps = 50
 
-    def __init__(self, games: Games, kind: str, variations: Variations[str]) -> None:
+    def __init__(self, games: Games, variations: Variations[str]) -> None:
         self.instructions = ""
         self._games = games
         self._variations = variations

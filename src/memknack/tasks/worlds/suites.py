@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from memknack.errors import MissingExtra
-from memknack.tasks.base import Suite, Task, TaskError
+from memknack.tasks.base import Suite, Task, TaskError, choose_subtasks
 from memknack.tasks.worlds import alfworld_games, scienceworld
 from memknack.tasks.worlds.alfworld import AlfWorld
 from memknack.tasks.worlds.variations import SPLITS, Split, Variations
@@ -24,11 +24,10 @@ def load_world(name: str) -> Suite:
     if split is None:
         raise TaskError(f"{world} has no split called {scored!r}. Choose from {', '.join(SPLITS)}.")
     known = tuple(scienceworld.VARIATIONS if world == "scienceworld" else alfworld_games.KINDS)
-    chosen = _chosen(world, listing, known) if slash else known
+    chosen, left_out = choose_subtasks(world, listing.split(",") if slash else known, known)
     if not all(map(find_spec, _PACKAGES[world])):
         raise MissingExtra.needed_for(f"The task '{world}'", world)
     variations, make, digest = (_scienceworld if world == "scienceworld" else _alfworld)(chosen, split)
-    left_out = {subtask: "not among the subtasks named" for subtask in known if subtask not in chosen}
     return Suite(
         world + f"/{','.join(chosen)}" * bool(left_out) + f"@{split}" * (split != "test"),
         {subtask: partial(make, subtask, variations[subtask]) for subtask in chosen},
@@ -53,11 +52,4 @@ def _alfworld(chosen: Sequence[str], scored: Split) -> _Loaded:
     games = alfworld_games.Games.find()
     names = {kind: games.splits(kind) for kind in chosen}
     digest = hashlib.sha256(repr(names).encode()).hexdigest()[:12]
-    return {kind: Variations(names[kind], scored) for kind in chosen}, partial(AlfWorld, games), digest
-
-
-def _chosen(world: str, listing: str, known: Sequence[str]) -> tuple[str, ...]:
-    wanted = {part.strip() for part in listing.split(",")} - {""}
-    if (unknown := wanted.difference(known)) or not wanted:
-        raise TaskError(f"{world} has no subtask called {min(unknown, default='')!r}. Choose from {', '.join(known)}.")
-    return tuple(subtask for subtask in known if subtask in wanted)
+    return {kind: Variations(names[kind], scored) for kind in chosen}, lambda kind, own: AlfWorld(games, own), digest

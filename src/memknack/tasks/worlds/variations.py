@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Generic, Literal, TypeVar, get_args
 
+from memknack.tasks.seeds import Purpose, purpose_of
+
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
-# Seeds come in bands, one for each purpose. Those to learn from, and those of the gate, never reach a test variation.
-_BAND = 100_000_000
-_BY_BAND: dict[int, Split] = {1: "train", 2: "dev"}
+_BY_PURPOSE: dict[Purpose | None, Split] = {"review": "train", "gate": "dev"}  # neither reaches a test variation
 T = TypeVar("T")
 
 
@@ -21,7 +21,7 @@ class Variations(Generic[T]):
         self._scored = scored
 
     def split(self, seed: int) -> Split:
-        return _BY_BAND.get(seed // _BAND, self._scored)
+        return _BY_PURPOSE.get(purpose_of(seed), self._scored)
 
     def count(self, seed: int) -> int:
         """After so many seeds in a row, the variations come round again."""

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from memknack.episodes import Recorder
 from memknack.learn.training.specialist.choices import Candidate, Kind
 from memknack.memory import Store
 from memknack.models import Model, frame
 from memknack.roles.loop import Conversation, Role
+from memknack.roles.record import OwnRecord
 
 KINDS: Mapping[Kind, str] = {
     "write": "a reply that changes memory",
@@ -21,14 +21,8 @@ SHORT, LONG = 1200, 6000  # characters of each text
 async def converse(model: Model, role: Role, briefing: str, record: Path, **blanks: object) -> None:
     """The role's instructions are the file of its name, with `blanks` filled in. `record` is a store."""
     template = Path(__file__).with_name(f"{role.name}.md").read_text(encoding="utf-8")
-    with Store(record) as store:
-        recorder = Recorder(store.space("reviews"), f"Advise as the {role.name}.", models={role.name: model.name})
-        try:
-            await Conversation(template.format(turns=role.turns, **blanks), briefing, recorder).run(model, role)
-        except BaseException as error:
-            recorder.finish("crashed", error=repr(error))
-            raise
-        recorder.finish("finished")
+    with Store(record) as store, OwnRecord(store.space("reviews"), role.name, model) as own:
+        await Conversation(template.format(turns=role.turns, **blanks), briefing, own).run(model, role)
 
 
 def show(candidate: Candidate, limit: int = SHORT, context: Mapping[str, str] | None = None, **about: object) -> str:

@@ -17,9 +17,9 @@ from memknack.learn.training.advisers.asking import KINDS, LONG, clip, converse,
 from memknack.learn.training.specialist.choices import Candidate, Kind, Reference, Selection
 from memknack.learn.training.specialist.rules import RulesCurator
 from memknack.learn.training.tuning import TrainingError
-from memknack.memory import Outcome
-from memknack.models import Model, Tool, ToolCall, frame
-from memknack.roles.loop import text_tool
+from memknack.memory import Refused
+from memknack.models import Model, ToolCall, frame
+from memknack.roles.loop import Exchange, Role, text_tool
 
 FORMAT = 1
 PAGE_DECISIONS = 20
@@ -126,13 +126,13 @@ def _before(candidate: Candidate, episodes: Episodes) -> Sequence[Candidate]:
     return episode[: next(place for place, each in enumerate(episode) if each is candidate)]
 
 
-class _Desk:
+class _Desk(Role):
     """The curator's role, for one page."""
 
     name = "curator"
     turns = 8
-    reminder: str | None = "Call keep or reject, until every number has a verdict."
-    tools: tuple[Tool, ...] = (
+    reminder = "Call keep or reject, until every number has a verdict."
+    tools = (
         text_tool("keep", 'Train on these decisions, given as "1, 4-6".', {"numbers": ""}),
         text_tool("reject", "Leave these out. A later verdict replaces an earlier.", {"numbers": "", "reason": ""}),
         text_tool("open", "Show one decision at length, after those that led up to it in its episode.", {"number": ""}),
@@ -149,31 +149,24 @@ class _Desk:
     def left(self) -> list[int]:
         return [number for number in range(1, len(self._page) + 1) if number not in self.verdicts]
 
-    def answer(self, call: ToolCall) -> Outcome:
+    def answer(self, call: ToolCall) -> str:
         given = {name: "" if value is None else str(value) for name, value in call.arguments.items()}
-        try:
-            if call.error:
-                raise ValueError(call.error)
-            if call.name in ("keep", "reject"):
-                return Outcome(self._give_verdict(call.name, given))
-            return Outcome(self._look(call.name, given))
-        except ValueError as error:
-            return Outcome(str(error), ok=False)
+        return (self._give_verdict if call.name in ("keep", "reject") else self._look)(call.name, given)
 
-    def stops(self, all_ok: bool) -> bool:
-        return all_ok and not self.left
+    def stops(self, exchange: Exchange) -> bool:
+        return not (exchange.errors or self.left)
 
     def _give_verdict(self, verdict: str, given: Mapping[str, str]) -> str:
         reason = " ".join(given.get("reason", "").split()).rstrip(".")[:120]
         if verdict == "reject" and not reason:
-            raise ValueError("Give a reason.")
+            raise Refused("Give a reason.")
         numbers = self._numbers(given.get("numbers", ""))
         self.verdicts |= dict.fromkeys(numbers, _KEPT if verdict == "keep" else reason)
         return f"Still without a verdict: {', '.join(map(str, self.left)) or 'none'}."
 
     def _look(self, tool: str, given: Mapping[str, str]) -> str:
         if len(numbers := self._numbers(given.get("number", ""))) != 1:
-            raise ValueError("Give one number.")
+            raise Refused("Give one number.")
         candidate = self._page[numbers[0] - 1]
         before = _before(candidate, self._episodes)
         if tool == "open":
@@ -188,8 +181,6 @@ class _Desk:
             span = re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", part)
             first, last = (int(span[1]), int(span[2] or span[1])) if span else (0, 0)
             if not 1 <= first <= last <= len(self._page):
-                raise ValueError(
-                    f"Nothing was done: {part[:20]!r} is not a number or range from 1 to {len(self._page)}."
-                )
+                raise Refused(f"Nothing was done: {part[:20]!r} is not a number or range from 1 to {len(self._page)}.")
             numbers += range(first, last + 1)
         return numbers

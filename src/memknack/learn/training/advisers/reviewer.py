@@ -12,8 +12,9 @@ from memknack.learn.training.advisers.asking import KINDS, LONG, clip, converse,
 from memknack.learn.training.specialist.choices import MOST_REPEATS, Attempt, Brief, Candidate, Proposal
 from memknack.learn.training.tuning import Recipe, TrainingError
 from memknack.learn.training.tuning.recipe import CHOICES
-from memknack.memory import Outcome
-from memknack.models import Model, Tool, ToolCall, frame
+from memknack.memory import Refused
+from memknack.models import Model, ToolCall, frame
+from memknack.roles.loop import Role, tool
 
 MOST_EXAMPLES = 5000  # of a kind
 # Narrower than a user's, since nobody checks these before hours are spent on them.
@@ -52,12 +53,12 @@ class ModelRecipeReviewer:
         return desk.proposal
 
 
-class _Desk:
+class _Desk(Role):
     """The reviewer's role."""
 
     name = "reviewer"
     turns = 8
-    reminder: str | None = "Call a tool. To finish, call propose."
+    reminder = "Call a tool. To finish, call propose."
 
     def __init__(self, brief: Brief, free: Sequence[str]) -> None:
         self.proposal: Proposal | None = None
@@ -73,33 +74,19 @@ class _Desk:
             name: {"type": "integer" if type(low) is int else "number"} for name, (low, _) in self._bounds.items()
         }
         words = {name: {**text, "enum": list(CHOICES[name])} for name in free if name in CHOICES}
-        sampling = {"kind": {**text, "enum": list(KINDS)}, "faulty": {"type": "boolean"}}
-        self._choices = {"why": text, **numbers, **words, "guidance": text}
-        self.tools: tuple[Tool, ...] = (
-            Tool(
-                "sample", f"Show {_SAMPLE} more decisions of a kind: sound ones, or faulty.", _schema(sampling, "kind")
-            ),
-            Tool(
-                "propose",
-                "Settle the round. `why` goes into the ledger. `guidance` tells a model curator what to favour.",
-                _schema(self._choices, "why"),
-            ),
+        sampling: dict[str, Any] = {"kind": {**text, "enum": list(KINDS)}, "faulty": {"type": "boolean"}}
+        settling = "Settle the round. `why` goes into the ledger. `guidance` tells a model curator what to favour."
+        self.tools = (
+            tool("sample", f"Show {_SAMPLE} more decisions of a kind: sound ones, or faulty.", ["kind"], **sampling),
+            tool("propose", settling, ["why"], why=text, **numbers, **words, guidance=text),
         )
 
-    def answer(self, call: ToolCall) -> Outcome:
+    def answer(self, call: ToolCall) -> str:
         given = {name: value for name, value in call.arguments.items() if value is not None}
-        try:
-            if self.proposal or call.error:
-                raise TrainingError(call.error or "Not run: the round is settled.")
-            if call.name == "sample":
-                return Outcome(self._sample(given.get("kind"), given.get("faulty") is True, _SAMPLE) or "No more.")
-            self.proposal = self._checked(given)
-        except TrainingError as error:
-            return Outcome(str(error), ok=False)
-        return Outcome("Settled.")
-
-    def stops(self, all_ok: bool) -> bool:
-        return self.proposal is not None
+        if call.name == "sample":
+            return self._sample(given.get("kind"), given.get("faulty") is True, _SAMPLE) or "No more."
+        self.proposal, self.over = self._checked(given), True
+        return "Settled."
 
     def briefing(self) -> str:
         brief, default = self._brief, self._brief.default
@@ -132,14 +119,18 @@ class _Desk:
 
     def _sample(self, kind: object, faulty: bool, count: int) -> str:
         if kind not in list(KINDS):
-            raise TrainingError(f"The kinds are: {', '.join(KINDS)}.")
+            raise Refused(f"The kinds are: {', '.join(KINDS)}.")
         found: list[Candidate] = [each for each in self._unseen if (each.kind, bool(each.fault)) == (kind, faulty)]
         shown = {each.reference for each in found[:count]}
         self._unseen = [each for each in self._unseen if each.reference not in shown]
         return "\n".join(show(each, role=each.reference.role) for each in found[:count])
 
     def _checked(self, given: dict[str, Any]) -> Proposal:
-        faults = [f"{name[:40]} is not yours to choose" for name in given if name not in self._choices]
+        faults = [
+            f"{name} must be {' or '.join(map(str, CHOICES[name]))}"
+            for name in given
+            if name in CHOICES and given[name] not in CHOICES[name]
+        ]
         for name in [name for name in self._bounds if name in given]:
             (low, high), value = self._bounds[name], given[name]
             whole = type(low) is int
@@ -152,13 +143,9 @@ class _Desk:
         why, guidance = (" ".join(str(given.get(name, "")).split())[:2000] for name in ("why", "guidance"))
         faults += ["ask for at least one example"] * (not examples) + ["say why"] * (not why)
         if faults:
-            raise TrainingError(f"Not settled: {'; '.join(faults)}.")
+            raise Refused(f"Not settled: {'; '.join(faults)}.")
         recipe = replace(default.recipe, **{name: given[name] for name in self._free if name in given})
         return Proposal(examples=examples, recipe=recipe, guidance=guidance, why=why)
-
-
-def _schema(properties: Mapping[str, object], required: str) -> dict[str, object]:
-    return {"type": "object", "properties": properties, "required": [required]}
 
 
 def _settings(recipe: Recipe) -> dict[Any, object]:

@@ -9,6 +9,7 @@ from memknack.learn.training.advisers.reviewer import SHAPE, ModelRecipeReviewer
 from memknack.learn.training.session import Training
 from memknack.learn.training.specialist.choices import Curator, RecipeReviewer
 from memknack.learn.training.specialist.rules import RulesCurator, RulesReviewer
+from memknack.models import is_rules
 
 
 @contextmanager
@@ -17,10 +18,10 @@ def open_advisers(training: Training, checked: bool) -> Iterator[tuple[Curator, 
     curator: Curator = RulesCurator(checked)
     reviewer: RecipeReviewer = RulesReviewer()
     with ExitStack() as stack:
-        if settings.curator.strip().lower() != curator.name:
+        if not is_rules(settings.curator):
             model = stack.enter_context(open_adviser(settings.curator, runner))
             curator = ModelCurator(model, record, runner.progress.show)
-        if settings.reviewer.strip().lower() != reviewer.name:
+        if not is_rules(settings.reviewer):
             model = stack.enter_context(open_adviser(settings.reviewer, runner))
             reviewer = ModelRecipeReviewer(
                 model, record, [*settings.recipe_changes, *(SHAPE if settings.start else ())]

@@ -8,18 +8,17 @@ from dataclasses import dataclass, field
 from memknack.episodes import Decision, EpisodeReader
 from memknack.episodes.texts import FORGOTTEN
 from memknack.learn.review.traces import Traces
-from memknack.learn.runs.seeds import BAND
 from memknack.learn.training.specialist.choices import Candidate, Kind, Reference
 from memknack.learn.training.specialist.targets import memory_calls, target_of
 from memknack.memory import OPERATIONS
 from memknack.models import ToolCall
 from memknack.roles.log import DONE
 from memknack.tasks.players import REFERENCE
+from memknack.tasks.seeds import purpose_of
 
 NoteCheck = Callable[[str, str], bool]  # of a note, against the observation
 _RECENT_NOTES = 200  # among which a skipped observation is looked for
 _UNTRUSTED = "[untrusted] "
-_NOT_RUN = ("There is no tool", "Not run:")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Source:
         """Each with why it is barred, if it is."""
         tainted_from = _first_untrusted_step(episode)
         seed = episode.info.details.get("seed")
-        judged = isinstance(seed, int) and "suite" in episode.info.details and 2 * BAND <= seed < 4 * BAND
+        judged = isinstance(seed, int) and "suite" in episode.info.details and purpose_of(seed) in ("gate", "held-out")
         for decision in episode.decisions():
             # A record leaves out the key's variable that may end a model's name.
             is_its = self.model is None or f"{self.model}#".startswith(f"{decision.model}#")
@@ -153,7 +152,7 @@ class _Judge:
 
     def _call_fault(self, call: ToolCall, result: str, step: int, observation: str) -> str:
         refused = any(refusal in result for refusal in self._refusals[step])
-        if call.error or refused or result.startswith((*_NOT_RUN, f"{call.name} failed", f"{call.name} takes")):
+        if call.error or refused or result.startswith(("Not run:", f"{call.name} failed")):
             return "a call failed"
         if call.name == "search" and call.arguments.get("query") in self._empty_searches[step]:
             return "a search found nothing"

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from memknack.learn.runs.folder import write_whole
+from memknack.learn.training.chats import as_chat, write_lines
 from memknack.learn.training.specialist.choices import MOST_REPEATS, Candidate, Kind, Reference, Selection
 from memknack.learn.training.specialist.collection import Source
 from memknack.learn.training.specialist.targets import target_of
@@ -47,17 +47,13 @@ def assemble(source: Source, references: Iterable[Reference]) -> dict[Reference,
     }
 
 
-def write_examples(path: Path, examples: Iterable[Example]) -> None:
-    _write_lines(path, ({"messages": _chat(example)} for example in examples))
-
-
 def write_rejected(path: Path, rejected: Mapping[Reference, str]) -> None:
-    _write_lines(path, (asdict(reference) | {"reason": rejected[reference]} for reference in sorted(rejected)))
+    write_lines(path, (asdict(reference) | {"reason": rejected[reference]} for reference in sorted(rejected)))
 
 
 def read_examples(path: Path, recorded: Mapping[Reference, Example]) -> list[tuple[Reference, Example]]:
     """Lines may be dropped, repeated or reordered. Any that is not exactly a `recorded` example is refused."""
-    known = {_key({"messages": _chat(example)}): (reference, example) for reference, example in recorded.items()}
+    known = {_key(as_chat(example)): (reference, example) for reference, example in recorded.items()}
     examples = []
     for number, line in enumerate(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
         if not line.strip():
@@ -81,18 +77,5 @@ def explain_empty(rejected: Mapping[Reference, str]) -> str:
     return f"all {len(rejected):,} were rejected ({'; '.join(f'{count:,}: {why}' for why, count in counts)})"
 
 
-def _chat(example: Example) -> list[dict[str, object]]:
-    """`weight` is how chat trainers are told to put no loss on a reply."""
-    return [
-        {"role": message.role, "content": message.text}
-        | ({"weight": 0} if message.role == "assistant" and place not in example.targets else {})
-        for place, message in enumerate(example.messages)
-    ]
-
-
 def _key(line: Any) -> str:
     return json.dumps(line, sort_keys=True)
-
-
-def _write_lines(path: Path, lines: Iterable[object]) -> None:
-    write_whole(path, "".join(f"{json.dumps(line)}\n" for line in lines).encode())

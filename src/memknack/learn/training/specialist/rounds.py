@@ -11,17 +11,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from memknack.learn.banks.stocked import distinct_cases
 from memknack.learn.compare import usual_episodes
 from memknack.learn.gate import gate
 from memknack.learn.runs.jobs import Case
-from memknack.learn.runs.seeds import Purpose, cases, fresh_seeds
-from memknack.learn.smoke import check_playable
+from memknack.learn.runs.seeds import fresh_cases
+from memknack.learn.training.arms import Arms, Played
+from memknack.learn.training.chats import write_examples
 from memknack.learn.training.outcome import Outcome
 from memknack.learn.training.session import Training
 from memknack.learn.training.specialist import dataset
 from memknack.learn.training.specialist.advice import open_advisers
-from memknack.learn.training.specialist.arms import Arms, Played
 from memknack.learn.training.specialist.choices import Attempt, Brief
 from memknack.learn.training.specialist.collection import Source, screen
 from memknack.learn.training.specialist.ledger import Chosen, Ledger
@@ -31,10 +30,11 @@ from memknack.learn.training.trainers import DataWritten
 from memknack.learn.training.tuning import Recipe, TrainingError, amend_card, read_curve, sft
 from memknack.scaffold import load_scaffold
 from memknack.tasks.players import REFERENCE
+from memknack.tasks.seeds import Purpose
 
 
 def train(training: Training) -> Outcome:
-    with closing(Arms(training)) as arms:
+    with closing(Arms(training.runner)) as arms:
         rounds = _Rounds(training, arms)
         while len(rounds.ledger.attempts) < rounds.planned:
             rounds.attempt()
@@ -47,7 +47,7 @@ class _Rounds:
         self._settings, self._folder = training.settings, training.folder
         self._suite, self._progress = training.runner.suite, training.runner.progress
         self._scaffold = load_scaffold(self._settings.scaffold or ("short" if self._suite.name == "maze" else "v0"))
-        check_playable(self._scaffold, self._suite)
+        training.check_playable(self._scaffold)
         self._roles = roles_to_train(self._settings.role, self._scaffold)
         self._held_out = self._settings.episodes or usual_episodes(training.runner)
         self.planned = self._settings.rounds or 1
@@ -62,7 +62,7 @@ class _Rounds:
         kinds, data = dict(chosen.kept), place / "data.jsonl"
         assembled = dataset.assemble(source, kinds)
         if not data.exists():
-            dataset.write_examples(data, (assembled[each] for each, _ in chosen.kept if each in assembled))
+            write_examples(data, (assembled[each] for each, _ in chosen.kept if each in assembled))
         examples = dataset.read_examples(data, assembled)
         counts = Counter(kinds[reference] for reference, _ in examples)
         listed = ", ".join(f"{count} {kind}" for kind, count in counts.items())
@@ -191,11 +191,7 @@ class _Rounds:
         return self._cases("held-out", self._held_out, 1)
 
     def _cases(self, purpose: Purpose, count: int, number: int) -> list[Case]:
-        experiment = f"train {self._settings.seed}"
-        if self._suite.variations:
-            return distinct_cases(self._suite, purpose, f"{experiment} {number}", count)
-        seeds = fresh_seeds(purpose, experiment, count, number - 1)
-        return cases(self._suite, seeds, purpose, judged=purpose != "review")
+        return fresh_cases(self._suite, purpose, f"train {self._settings.seed}", count, number - 1)
 
     def _adapter(self, number: int) -> Path | None:
         return self._folder / "rounds" / str(number) / "adapter" if number else self._settings.start

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from memknack.models import Message, Model, Reply, Request, ToolCall, Usage, format_call
+from memknack.models import Model, ToolCall, format_call
 from memknack.roles.watcher import phases
 from memknack.roles.watcher.phases import Phase, WatcherFailed
 from memknack.roles.watcher.view import Draft, Edits, Note, View
@@ -12,21 +12,6 @@ from memknack.scaffold import Scaffold
 
 Answer = Edits | Draft | None  # None: the reply could not be used
 SILENCE = Draft("", (), "nothing is needed now")
-
-
-class Says:
-    """A model with one reply."""
-
-    name, native_tools = "fixed reply", False
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    async def complete(self, request: Request) -> Reply:
-        return Reply(Message("assistant", self._text), Usage.estimate(request, self._text))
-
-    async def close(self) -> None:
-        """It holds nothing."""
 
 
 async def ask(model: Model, phase: Phase, view: View, scaffold: Scaffold, seed: int = 0) -> Answer:

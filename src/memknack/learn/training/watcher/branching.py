@@ -10,10 +10,12 @@ from memknack.learn.review.traces import Traces
 from memknack.learn.runs.jobs import Case, Job
 from memknack.learn.runs.rollout import Cast, Rollout
 from memknack.learn.runs.runner import Crashed, OnCrash
-from memknack.learn.training.watcher.answers import SILENCE, Answer, Says, written
+from memknack.learn.training.rewarded import Reciter
+from memknack.learn.training.watcher.answers import SILENCE, Answer, written
 from memknack.learn.training.watcher.reward import Tally, tallies
 from memknack.learn.training.watcher.teachers import Teacher
 from memknack.models import Model, Reply, Request
+from memknack.roles.bank import Lesson
 from memknack.roles.watcher.phases import Phase
 from memknack.roles.watcher.view import View
 from memknack.scaffold import Scaffold
@@ -53,6 +55,7 @@ class Brancher:
     max_steps: int | None = None
     concurrency: int = 1
     on_crash: OnCrash = "stop"
+    lessons: tuple[Lesson, ...] = ()
     _room: asyncio.Semaphore = field(init=False)
 
     def __post_init__(self) -> None:
@@ -66,7 +69,7 @@ class Brancher:
         async with self._room:
             with tempfile.TemporaryDirectory() as folder:
                 store = Path(folder, "branch.db")
-                job = Job(self.scaffold, case, str(store))
+                job = Job(self.scaffold, case, str(store), lessons=self.lessons)
                 result = await Rollout(job, self.suite, Cast(self.player, watcher), self.max_steps).play()
                 if result.crash and self.on_crash == "stop":
                     raise Crashed([result])
@@ -90,7 +93,7 @@ class _StandIn:
     async def complete(self, request: Request) -> Reply:
         phase, view = self._asked
         move = self.moves[view.step, phase] = Move(phase, view, await self._answer(phase, view))
-        return await Says(written(move.answer, view)).complete(request)
+        return await Reciter(written(move.answer, view)).complete(request)
 
     async def close(self) -> None:
         """The teacher outlives the episode."""

@@ -3,30 +3,28 @@
 import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from memknack.learn.banks.stocked import distinct_cases
 from memknack.learn.gate import gate
 from memknack.learn.runs.jobs import Case
-from memknack.learn.runs.seeds import Purpose
-from memknack.learn.smoke import check_playable
-from memknack.learn.stats import Estimate, estimate, estimate_gain
+from memknack.learn.runs.seeds import fresh_cases
+from memknack.learn.training.arms import Arms
+from memknack.learn.training.chats import write_examples
 from memknack.learn.training.outcome import Arm, Outcome
+from memknack.learn.training.rewarded import WARM_START, compare_rewards, tune
 from memknack.learn.training.session import Training
-from memknack.learn.training.specialist.arms import Arms
-from memknack.learn.training.specialist.dataset import write_examples
 from memknack.learn.training.trainers import DataWritten
-from memknack.learn.training.tuning import Example, TrainingError, amend_card, grpo, read_curve, sft
+from memknack.learn.training.tuning import Example, TrainingError, amend_card
 from memknack.learn.training.watcher.examples import examples_of
-from memknack.learn.training.watcher.problems import WHOLE, problems_of
+from memknack.learn.training.watcher.problems import problems_of
 from memknack.learn.training.watcher.reward import REWARD_SCALE, Tally, tallies
 from memknack.learn.training.watcher.school import School
 from memknack.learn.training.watcher.sizes import BRIEF, REAL
-from memknack.roles.dreamer.unattended import RULES
+from memknack.models import RULES, is_rules
 from memknack.scaffold import Scaffold, WatcherSpec, edit_settings, load_scaffold
 from memknack.tasks import Suite
+from memknack.tasks.seeds import Purpose
 
 _ALONE = "no_watcher"
 T = TypeVar("T")
@@ -42,8 +40,9 @@ class _Course:
         self._settings = settings = training.settings
         self._scaffold = load_scaffold(settings.scaffold or "watch")
         self._sizes = BRIEF if _trainable(self._scaffold, training.runner.suite).brief else REAL
+        training.check_playable(self._scaffold)
         self._cost = self._sizes.cost if settings.speaking_cost is None else settings.speaking_cost
-        self._teacher = "the rules" if settings.teacher.strip().lower() == RULES else settings.teacher
+        self._teacher = "the rules" if is_rules(settings.teacher) else settings.teacher
         self._seeds: dict[str, list[int]] = {}
         self._notes: list[str] = []
         self._details: dict[str, Any] = {"speaking_cost": self._cost, "teacher": settings.teacher}
@@ -61,29 +60,25 @@ class _Course:
         gating = self._cases("gate", settings.gate_episodes or sizes.gate)
         testing = self._cases("held-out", settings.episodes or sizes.held_out)
         gated, tested = {}, {}
-        with closing(Arms(self._training)) as arms:
+        with closing(Arms(self._training.runner)) as arms:
             for arm, model in ({_ALONE: None, RULES: None} | models).items():
                 if arm in ("untrained", "trained"):
                     gated[arm] = self._rewards(self._play(arms, "Gate", arm, model, gating))
                 tested[arm] = self._play(arms, "Held out", arm, model, testing)
         for adapter in adapters.values():
             amend_card(adapter, scaffold=self._scaffold.id, episodes=list(map(str, learned_from)), seeds=self._seeds)
-        rewards = {arm: self._rewards(own) for arm, own in tested.items()}
-        gains = {arm: estimate_gain(own, rewards["trained"]) for arm, own in rewards.items() if arm != "trained"}
-        self._details["reward"] = {arm: asdict(estimate(own)) for arm, own in rewards.items()}
-        self._details["reward_gain_over"] = {arm: asdict(gain) for arm, gain in gains.items()}
+        details, gains = compare_rewards("watcher", {arm: self._rewards(own) for arm, own in tested.items()})
         return Outcome(
             held_out={arm: self._arm(arm, own) for arm, own in tested.items()},
             verdict=gate(gated["untrained"], gated["trained"]),
             adapter=adapters["trained"],
-            notes=[*self._notes, *self._training.runner.notes, *_in_words(self._cost, gains, tested)],
-            details=self._details,
+            notes=[*self._notes, *self._training.runner.notes, *_in_words(self._cost, tested), gains],
+            details=self._details | details,
         )
 
     def _learn(self, school: School, cases: Sequence[Case]) -> dict[str, Path]:
         """The adapter of each arm. Whatever could stop GRPO is found before SFT begins."""
-        settings, folder, show = self._settings, self._training.folder, self._training.runner.progress.show
-        surveys, adapters, start = school.surveys(cases), {"trained": folder / "adapter"}, settings.start
+        settings, folder, surveys = self._settings, self._training.folder, school.surveys(cases)
         examples: list[Example] = []
         if settings.warm_start != 0:
             examples = self._listed(
@@ -94,21 +89,11 @@ class _Course:
             self._notes.append(f"SFT was on {len(examples):,} {made}, with forced reminders where they raised a score.")
         if self._training.data_only:
             raise DataWritten(str(folder / "examples.jsonl"))
-        if settings.method == "sft":
-            sft(settings.base, examples, settings.recipe(self._sizes.sft), adapters["trained"], start, progress=show)
-            return adapters
-        problems = self._listed("problems", problems_of(surveys, settings.seed))
-        if whole := self._details["problems"][WHOLE]:
+        problems = self._listed("problems", problems_of(surveys, settings.seed)) if settings.method == "grpo" else []
+        if whole := sum(problem.move is None for problem in problems):
             self._notes.append(f"{whole:,} episodes went otherwise when played again, so GRPO took them whole.")
-        if examples:
-            usual = self._sizes.sft  # a rate or a batch that the user chose is meant for GRPO
-            pace = {name: getattr(usual, name) for name in ("learning_rate", "schedule", "batch_size")}
-            sft(settings.base, examples, replace(settings.recipe(usual), **pace), folder / "sft", start, progress=show)
-            adapters, start = {"sft": folder / "sft"} | adapters, folder / "sft"
-        recipe, out = settings.recipe(self._sizes.grpo), adapters["trained"]
-        grpo(settings.base, problems, school.play, recipe, out, start, reward_scale=REWARD_SCALE, progress=show)
-        if not any(point["reward_spread"] for point in read_curve(adapters["trained"])):
-            self._notes.append("GRPO had nothing to learn from: in every group, all rollouts got the same reward.")
+        adapters, notes = tune(self._training, self._sizes, examples, problems, school.play, REWARD_SCALE)
+        self._notes += notes
         return adapters
 
     def _listed(self, name: str, by_kind: Mapping[str, Sequence[T]]) -> list[T]:
@@ -118,7 +103,7 @@ class _Course:
         return [each for own in by_kind.values() for each in own]
 
     def _cases(self, purpose: Purpose, count: int) -> list[Case]:
-        cases = distinct_cases(self._training.runner.suite, purpose, f"train watcher {self._settings.seed}", count)
+        cases = fresh_cases(self._training.runner.suite, purpose, f"train watcher {self._settings.seed}", count)
         self._seeds[purpose] = [cases[0].seed, cases[-1].seed]
         return cases
 
@@ -136,7 +121,7 @@ class _Course:
             _ALONE: "the agent alone",
             RULES: "the rules as the watcher",
             "untrained": "the model before training",
-            "sft": after_sft,
+            WARM_START: after_sft,
             "trained": "after GRPO" if self._settings.method == "grpo" else after_sft,
         }
         measures = {
@@ -162,7 +147,6 @@ def _trainable(scaffold: Scaffold, suite: Suite) -> WatcherSpec:
             "Under this scaffold the watcher's model would also keep the agent's notes. "
             "Train it under one with no log role and no operations."
         )
-    check_playable(scaffold, suite)
     return watcher
 
 
@@ -173,14 +157,9 @@ def _unwatched(scaffold: Scaffold) -> Scaffold:
     return Scaffold(scaffold.texts | {"scaffold.yaml": edit_settings(scaffold.texts["scaffold.yaml"], change)})
 
 
-def _in_words(cost: float, gains: Mapping[str, Estimate], tested: Mapping[str, Sequence[Tally]]) -> list[str]:
-    each = "; ".join(
-        f"{gain.mean:+.1f}" + ("" if gain.low is None else f" ({gain.low:+.1f} to {gain.high:+.1f})") + f" over {arm}"
-        for arm, gain in gains.items()
-    )
+def _in_words(cost: float, tested: Mapping[str, Sequence[Tally]]) -> list[str]:
     spoken = (f"{arm} {statistics.fmean(each.sent for each in own):.2f}" for arm, own in tested.items())
     return [
         f"Reminders per episode: {', '.join(spoken)}.",
         f"The reward, which the gate judges, is the score less {cost:g} for each reminder or unusable answer.",
-        f"The trained watcher's reward is {each}.",
     ]

@@ -52,7 +52,7 @@ class _Errand:
 
     async def __call__(self, job: Job, suite: Suite, cast: Cast) -> Result:
         rules = RulesTeacher(job.scaffold)
-        brancher = Brancher(suite, job.scaffold, cast.model, rules, self.max_steps, on_crash=self.on_crash)
+        brancher = Brancher(suite, job.scaffold, cast.model, rules, self.max_steps, 1, self.on_crash, job.lessons)
         with tempfile.TemporaryDirectory() as folder:
             for name, lines in self.replies.items():
                 Path(folder, name).write_bytes(lines)
@@ -65,19 +65,25 @@ class _Errand:
 
 
 class Errands:
-    def __init__(self, runner: Runner, scaffold: Scaffold, folder_of: Callable[[Case], Path], on_crash: OnCrash):
+    def __init__(self, runner: Runner, scaffold: Scaffold, folder_of: Callable[[Case], Path]) -> None:
         self.scaffold = scaffold
         self._runner = runner
         self._folder_of = folder_of
-        self._on_crash = on_crash
         self._waiting: dict[asyncio.Future[Branch], tuple[Case, Work]] = {}
 
     def run(self, label: str, works: Sequence[tuple[Case, Work]]) -> Iterator[tuple[int, Any]]:
         """What each found, with its place among `works`, as they end."""
         replies = {case: _read(self._folder_of(case)) for case in dict(works)}
-        errand = partial(_Errand, max_steps=self._runner.setup.max_steps, on_crash=self._on_crash)
+        setup = self._runner.setup
+        errand = partial(_Errand, max_steps=setup.max_steps, on_crash=self._runner.on_crash)
         jobs = [
-            Job(self.scaffold, case, str(self._folder_of(case) / f"{place}.db"), errand(work, replies[case]))
+            Job(
+                self.scaffold,
+                case,
+                str(self._folder_of(case) / f"{place}.db"),
+                errand(work, replies[case]),
+                setup.lessons,
+            )
             for place, (case, work) in enumerate(works)
         ]
         for job, result in self._runner.run_errands(label, jobs):

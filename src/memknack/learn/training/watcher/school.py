@@ -12,7 +12,6 @@ from pydantic import TypeAdapter
 from memknack.learn.runs.folder import file_name, read_json, write_whole
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.rollout import Cast
-from memknack.learn.runs.runner import Runner
 from memknack.learn.training.session import Training
 from memknack.learn.training.tuning import Played
 from memknack.learn.training.watcher.branching import Brancher
@@ -20,9 +19,8 @@ from memknack.learn.training.watcher.errands import Errands, remembering
 from memknack.learn.training.watcher.problems import Judge, Problem
 from memknack.learn.training.watcher.survey import Survey, survey
 from memknack.learn.training.watcher.teachers import RulesTeacher
-from memknack.models import Model
-from memknack.roles.dreamer.unattended import RULES
-from memknack.roles.watcher.background import LoopThread
+from memknack.models import Model, is_rules
+from memknack.roles.background import LoopThread
 from memknack.scaffold import Scaffold
 from memknack.tasks.players import REFERENCE
 
@@ -37,11 +35,11 @@ class School:
         self._runner = runner = training.runner
         self._folder = training.folder / "surveys"
         self._folder.mkdir(exist_ok=True)
-        named = None if training.settings.teacher.strip().lower() == RULES else training.settings.teacher
+        named = None if is_rules(training.settings.teacher) else training.settings.teacher
         setup = replace(runner.setup, teacher=named)
         self._cast = cast = Cast.open(setup, runner.suite, runner.budget)
         waits = named or setup.model != REFERENCE or runner.suite.own_agent
-        self._concurrency = training.concurrency or (_CONCURRENCY if waits else 1)
+        self._concurrency = runner.concurrency or (_CONCURRENCY if waits else 1)
         self._brancher = Brancher(
             runner.suite,
             scaffold,
@@ -49,17 +47,14 @@ class School:
             RulesTeacher(scaffold),
             setup.max_steps,
             self._concurrency,
-            training.on_crash,
+            runner.on_crash,
+            setup.lessons,
         )
         self._cost = cost
         self._judges: dict[Case, Judge] = {}
         self._errands: Errands | None = None
         if setup.ray is not None:
-            shared = (runner.suite, runner.folder, runner.progress)
-            cluster = Runner(
-                setup, *shared, budget=runner.budget, workers=training.workers, concurrency=training.concurrency
-            )
-            self._errands = Errands(cluster, scaffold, self._replies, training.on_crash)
+            self._errands = Errands(runner.another(setup, runner.folder), scaffold, self._replies)
         self._thread = LoopThread("memknack branches")
         # A user's agent takes a thread for each episode.
         self._thread.loop.set_default_executor(ThreadPoolExecutor(2 * self._concurrency + 4))

@@ -2,22 +2,16 @@
 
 from dataclasses import dataclass
 
+from memknack.learn.training.rewarded import Sizes
 from memknack.learn.training.tuning import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sizes:
-    # Episodes of each subtask.
-    collect: int
-    gate: int
-    held_out: int
-
+class WatcherSizes(Sizes):
     cost: float  # points of score, for each reminder
-    sft: Recipe
-    grpo: Recipe
 
 
-REAL = Sizes(
+REAL = WatcherSizes(
     collect=60,
     gate=30,
     held_out=30,
@@ -25,7 +19,7 @@ REAL = Sizes(
     sft=Recipe(learning_rate=1e-4, batch_size=8, epochs=2),
     grpo=Recipe(learning_rate=2e-5, schedule="constant", steps=50, batch_size=8, max_reply_tokens=1024),
 )
-BRIEF = Sizes(
+BRIEF = WatcherSizes(
     collect=64,
     gate=16,
     held_out=64,

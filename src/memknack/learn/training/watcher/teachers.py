@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Protocol
 
 from memknack.episodes.transcripts import ACT, Call, Turn
-from memknack.learn.training.watcher.answers import SILENCE, Answer, Says, ask, written
+from memknack.learn.training.rewarded import Reciter
+from memknack.learn.training.watcher.answers import SILENCE, Answer, ask, written
 from memknack.models import Model
 from memknack.roles.watcher import conditions, reading, rules
 from memknack.roles.watcher.phases import Phase
@@ -46,7 +47,7 @@ class RulesTeacher:
 
     async def answer(self, phase: Phase, view: View) -> Answer:
         if phase == "keep":
-            return await ask(Says(written(_kept(view), view)), phase, view, self._scaffold) or Edits()
+            return await ask(Reciter(written(_kept(view), view)), phase, view, self._scaffold) or Edits()
         return await self._checked(rules.speak(_in_the_rules_terms(view)), view)
 
     async def forced(self, view: View, way: int) -> Answer:
@@ -55,7 +56,7 @@ class RulesTeacher:
     async def _checked(self, draft: Draft | None, view: View) -> Answer:
         if draft is None or ill_timed(draft, view.on_arrival, view.signal("repeated failure") is not None):
             return SILENCE
-        return await ask(Says(written(draft, view)), "speak", view, self._scaffold) or SILENCE
+        return await ask(Reciter(written(draft, view)), "speak", view, self._scaffold) or SILENCE
 
 
 def _kept(view: View) -> Edits:

@@ -1,4 +1,4 @@
-"""Plays the task with one specialist or another beside the frozen model. Each arm has a run folder of its own."""
+"""Plays the task with one memory model or another beside the frozen model. Each arm has a run folder of its own."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,7 +11,6 @@ from memknack.learn.runs.folder import RunFolder
 from memknack.learn.runs.jobs import Case, Result
 from memknack.learn.runs.runner import Runner, scores
 from memknack.learn.training.outcome import Arm
-from memknack.learn.training.session import Training
 from memknack.scaffold import Scaffold
 
 CONCURRENCY = 64  # as many as a local model takes in one batch
@@ -31,9 +30,9 @@ class Played:
 class Arms:
     """Only the latest runner is kept open: it holds a model's weights, and what it has read of the prompts."""
 
-    def __init__(self, training: Training) -> None:
-        self._training = training
-        self.concurrency = training.concurrency or (1 if training.runner.setup.relayed else CONCURRENCY)
+    def __init__(self, alone: Runner) -> None:
+        self._alone = alone
+        self.concurrency = alone.concurrency or (1 if alone.setup.relayed else CONCURRENCY)
         self._open = ExitStack()
         self._runner: Runner | None = None
 
@@ -51,18 +50,12 @@ class Arms:
         self._open.close()
 
     def _open_runner(self, place: Path, specialist: str | None) -> Runner:
-        training, alone = self._training, self._training.runner
+        alone = self._alone
         setup = replace(alone.setup, memory_model=specialist)
         # An adapter is known by its place in the run, and not by its path, so that the run can be moved.
         identity = setup.identity(alone.suite) | {"memory_model": specialist and specialist.rpartition("/")[2]}
         folder = RunFolder(place, {"command": "run", **identity})
         self._open.callback(folder.close)
-        runner = Runner(
-            *(setup, alone.suite, folder, alone.progress),
-            budget=alone.budget,
-            workers=training.workers,
-            concurrency=self.concurrency if specialist else training.concurrency,
-            on_crash=training.on_crash,
-        )
+        runner = alone.another(setup, folder, self.concurrency if specialist else None)
         self._open.callback(runner.close)
         return runner
