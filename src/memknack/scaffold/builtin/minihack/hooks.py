@@ -48,6 +48,10 @@ def symbol(cell, seen):
     return seen["rows"].get(cell // 100, "")[cell % 100 : cell % 100 + 1] or " "
 
 
+def is_near(cell, seen):
+    return abs(cell % 100 - seen["place"] % 100) <= NEAR and abs(cell // 100 - seen["place"] // 100) <= NEAR
+
+
 def is_unexplored(cell, seen, state):
     """Whether it borders a blank that the agent has never been beside. A blank that it has been beside is rock."""
     return any(cell + by not in state["passed"] and symbol(cell + by, seen) == " " for by in STEPS.values())
@@ -85,10 +89,10 @@ def row(path, cell, text):
 
 
 def note_landmarks(seen, state):
-    marks, place, changed = state["marks"], seen["place"], {}
+    marks, changed = state["marks"], {}
     for cell, name in seen["things"].items():
-        near = abs(cell % 100 - place % 100) <= NEAR and abs(cell // 100 - place // 100) <= NEAR
-        if near and (name in FIXTURES or (name in GROUND and cell in marks)) and marks.get(cell) != name:
+        lasting = name in FIXTURES or (name in GROUND and cell in marks)
+        if lasting and is_near(cell, seen) and marks.get(cell) != name:
             marks[cell] = changed[cell] = name
     return [row("map.md", cell, name) for cell, name in changed.items()]
 
@@ -118,24 +122,31 @@ def advise(step, state):
     seen = look(step, state)
     if not seen or not seen["rows"] or seen["asks"] or is_boxoban(seen):
         return None
-    goals = {"the stairs down": lambda cell: symbol(cell, seen) == ">"}
+    goals, monsters = {}, [cell for cell in seen["things"] if symbol(cell, seen).isalpha() and is_near(cell, seen)]
+    if len(monsters) > 1:
+        goals["a corridor, where monsters come one at a time"] = lambda cell: is_narrow(cell, seen, state)
+    goals["the stairs down"] = lambda cell: symbol(cell, seen) == ">"
     if "passed" in state:  # only memory can say what is explored
         goals["the nearest unexplored place"] = lambda cell: is_unexplored(cell, seen, state)
     for name, is_goal in goals.items():
-        if steps := way(is_goal, seen, state):
-            return f"The way to {name}: {', '.join(steps[:6])}" + (
-                f", and {len(steps) - 6} more." if steps[6:] else "."
-            )
+        steps = way(is_goal, seen, state)
+        if steps is not None:
+            more = f", and {len(steps) - 6} more" if steps[6:] else ""
+            return f"The way to {name}: {', '.join(steps[:6]) or 'you are there'}{more}."
     return "No open way is known to lead anywhere new. Cross the lava if there is any, or search at a dead end."
 
 
+def is_narrow(cell, seen, state):
+    return cell in state.get("visits", {}) and sum([symbol(cell + by, seen) not in " |-" for by in STEPS.values()]) <= 2
+
+
 def way(is_goal, seen, state):
-    """The steps of a shortest walk on the game's map to the nearest goal."""
+    """The steps of a shortest walk on the game's map to the nearest goal, or None."""
     named = list(state.get("marks", {}).items()) + list(seen["things"].items())
     doors = {cell for cell, name in dict(named).items() if name in ("open door", "closed door")}
     ways, queue = {seen["place"]: []}, [seen["place"]]
     for cell in queue:
-        if ways[cell] and is_goal(cell):
+        if is_goal(cell):
             return ways[cell]
         for side, by in STEPS.items():
             to = cell + by
@@ -143,7 +154,7 @@ def way(is_goal, seen, state):
             if free and (abs(by) in (1, 100) or (cell not in doors and to not in doors)):
                 ways[to] = [*ways[cell], side]
                 queue.append(to)
-    return []
+    return None
 
 
 def is_boxoban(seen):

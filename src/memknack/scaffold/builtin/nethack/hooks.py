@@ -8,6 +8,7 @@ STRAIGHT = list(STEPS.values())
 STEPS.update({"northeast": -99, "southeast": 101, "southwest": 99, "northwest": -101})
 # All that the memory knows of the game: what stays in its place, what can be walked on, and what a few messages mean.
 FIXTURE = re.compile(r"(stairs|ladder) \w+|(open|closed) door|fountain|sink|throne|pit|hole|.*\b(altar|trap|portal)")
+UNDERFOOT = re.compile(r"There is an? (staircase \w+|altar|fountain)")
 GROUND = ("floor", "corridor", "doorway", "broken door")
 SOLID = " |-`}"  # on the map
 NEAR = 3  # the game's own map shows what is farther
@@ -71,16 +72,23 @@ def is_unexplored(cell, seen, level):
     return any(cell + by not in level["passed"] and symbol(cell + by, seen) == " " for by in STEPS.values())
 
 
-def way(start, is_goal, seen, level, diagonals=True):
+def is_gap(cell, to, seen):
+    """Whether a diagonal step is the only way between two cells."""
+    return all(symbol(cell_at(one % 100, other // 100), seen) in SOLID for one, other in ((cell, to), (to, cell)))
+
+
+def way(start, is_goal, seen, level, cuts_corners=True):
     """The cells of a shortest walk on the game's map to the nearest goal, with the start; or none."""
     doors, walks, queue = doors_of(level), {start: [start]}, [start]
     for cell in queue:
-        if cell != start and is_goal(cell):
+        if is_goal(cell):
             return walks[cell]
         for by in STEPS.values():
             to = cell + by
             free = to not in walks and (to in doors or symbol(to, seen) not in SOLID)
-            if free and (by in STRAIGHT or (diagonals and cell not in doors and to not in doors)):
+            if free and by not in STRAIGHT:
+                free = cell not in doors and to not in doors and (cuts_corners or is_gap(cell, to, seen))
+            if free:
                 walks[to] = [*walks[cell], to]
                 queue.append(to)
     return []
@@ -134,8 +142,8 @@ def note_landmarks(action, seen, before, level):
         fixtures[place + STEPS[action]] = "locked door"
     if action in ("up", "down") and before["level"] != seen["level"]:
         fixtures[place] = "stairs up" if action == "down" else "stairs down"
-    if "staircase down here" in seen["message"]:  # under an item, so never drawn
-        fixtures[place] = "stairs down"
+    if covered := UNDERFOOT.search(seen["message"]):  # by an item, so that it is never drawn
+        fixtures[place] = covered.group(1).replace("staircase", "stairs")
     changed = {cell: name for cell, name in fixtures.items() if written.get(cell, "") != name}
     changed = {cell: name for cell, name in changed.items() if distance(cell, place) <= NEAR}
     written.update(changed)
@@ -146,8 +154,8 @@ def walk(action, seen, before, level):
     """The cells just walked through. A run does not say which they were, so it is taken to have gone the short way."""
     if not (action.startswith("far ") or action == "select") or before["level"] != seen["level"]:
         return [seen["place"]]
-    diagonals = STEPS.get(action[4:]) not in STRAIGHT
-    return way(before["place"], lambda cell: cell == seen["place"], seen, level, diagonals) or [seen["place"]]
+    cuts_corners = STEPS.get(action[4:]) not in STRAIGHT
+    return way(before["place"], lambda cell: cell == seen["place"], seen, level, cuts_corners) or [seen["place"]]
 
 
 def note_place(action, seen, before, level):
@@ -181,7 +189,8 @@ def note_action(step, seen, before):
     effects += [f"moved to {position(seen['place'])}"] if seen["place"] != before["place"] else []
     effects += [part for part in seen["status"].split("; ") if part not in before["status"].split("; ")]
     effects += [seen["message"][-200:]] if seen["message"] else []
-    line = f"step {step['number'] - 1}, {step['last_action']}: {'; '.join(effects) or 'no change seen'}"
+    otherwise = "the game waits for an answer" if seen["asks"] else "no change seen"
+    line = f"step {step['number'] - 1}, {step['last_action']}: {'; '.join(effects) or otherwise}"
     return [{"op": "append", "path": "recent.md", "text": line}]
 
 
@@ -219,25 +228,27 @@ def advise(step, state):
 
 
 def next_goal(seen, level):
-    place, fixtures = seen["place"], level["fixtures"]
-    if fixtures.get(place) == "stairs down":
-        return "You stand on the stairs down."
+    place, fixtures, doors = seen["place"], level["fixtures"], doors_of(level)
+    searched = [cell for cell, turns in level["searches"].items() if turns >= ENOUGH_SEARCHES]
 
-    def hides_a_way(cell):
-        exits = [by for by in STRAIGHT if symbol(cell + by, seen) != " "]
-        return len(exits) <= 1 and level["searches"].get(cell, 0) < ENOUGH_SEARCHES
+    def is_dead_end(cell):
+        exits = [by for by in STRAIGHT if cell + by in doors or symbol(cell + by, seen) not in " |-"]
+        return len(exits) <= 1 and cell not in searched
+
+    def faces_blank(cell):
+        views = ["".join([symbol(cell + far * by, seen) for far in range(1, 5)]) for by in STRAIGHT]
+        return ("|   " in views or "-   " in views) and all(distance(cell, other) > 1 for other in searched)
 
     goals = {
         "the stairs down": lambda cell: symbol(cell, seen) == ">" or fixtures.get(cell) == "stairs down",
         "the nearest unexplored place": lambda cell: level["visits"] and is_unexplored(cell, seen, level),
-        "a dead end to search": hides_a_way,
+        "a dead end, where a long search may find a way on": is_dead_end,
+        "a wall, where a long search may find a door": faces_blank,
     }
     for name, is_goal in goals.items():
-        if is_goal is hides_a_way and hides_a_way(place):
-            return "This dead end may hide a way on. Use long search."
         if cells := way(place, is_goal, seen, level):
-            return f"The way to {name} ({position(cells[-1])}): {directions(cells)}."
-    return "No open way leads anywhere new. Push a boulder, or search along walls that face the blank part of the map."
+            return f"The way to {name} ({position(cells[-1])}): {directions(cells) or 'you are there'}."
+    return "No open way leads anywhere new. Push a boulder, or search the dead ends again."
 
 
 def directions(cells):
