@@ -112,19 +112,18 @@ def operations(dice: Random, folder: Path) -> bool:
 
 
 def transcripts(dice: Random, folder: Path) -> bool:
-    """What is imported must also read back and export. Replay reads the file in its own way."""
+    """A bad file is only ever skipped, and what is imported must also export. Replay reads it in its own way."""
     sample = dice.choice(_TRANSCRIPTS)
     for _ in range(dice.randint(1, 4)):
         sample = mutate_tree(sample, dice, _TRANSCRIPTS)
     as_lines = isinstance(sample, list) and dice.random() < 0.7
     text = "\n".join(map(json.dumps, sample)) if as_lines else json.dumps(sample, indent=dice.choice((None, 1)))
     (folder / "log.json").write_bytes(mutate_bytes(mutate_text(text, dice) if dice.random() < 0.2 else text, dice))
-    with Store(folder / "memory.db", durable=False) as store:
+    with _never_refused(), Store(folder / "memory.db", durable=False) as store:
         space = store.space("default")
         imported = import_paths(space, [folder / "log.json"])
         if imported.episodes:
-            with _never_refused():
-                export_episodes(space, folder / "exported")
+            export_episodes(space, folder / "exported")
     with suppress(MemknackError):  # few transcripts need a value from long before
         load_suite(f"replay:{folder / 'log.json'}")
     return bool(imported.episodes)

@@ -1,4 +1,4 @@
-"""Times the store beside raw SQLite, LangGraph's SqliteStore and mem0. docs/store.md has the method and figures.
+"""Times the store beside raw SQLite, LangGraph's SqliteStore and mem0. docs/results.md has the method and figures.
 
 pip install . mem0ai langgraph langgraph-checkpoint-sqlite orjson
 python benchmarks/store.py
