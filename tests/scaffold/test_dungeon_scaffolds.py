@@ -140,6 +140,15 @@ def test_the_advice_leads_down_and_a_vetoed_move_would_have_gone_nowhere(start):
     assert "Dungeon:2" in playing.rows("progress.md") and not playing.refusals()
 
 
+def test_a_long_run_through_a_dark_level_stays_within_the_limits_of_a_hook():
+    def seen(x):
+        rows = "".join(f"\n{y:02} {'.' * 78}" for y in (9, 10, 11))
+        return f"At {x},10 on Mines:5, turn {x}.\nStatus: HP 9/9\nMap, from x=0:{rows}"
+
+    shown = smoke_run(load_scaffold("nethack"), None, Sample("", [(seen(1), "far east"), (seen(76), "wait")]))
+    assert "\n77,11: floor" in shown and "\n2,9: floor" not in shown
+
+
 @pytest.mark.parametrize(
     ("health", "turn", "advice"),
     [("9/40", 500, "HP is low"), ("5/40", 500, "Pray now"), ("8/60", 500, "Pray now"), ("5/40", 50, "too soon")],

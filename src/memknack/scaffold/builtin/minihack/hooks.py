@@ -1,6 +1,6 @@
 import re
 
-PLACE = re.compile(r"At (\d+),(\d+)")
+PLACE = re.compile(r"(?m)^At (\d+),(\d+)")
 THING = re.compile(r"(?:^|; )([^;]+) at (\d+),(\d+)")
 # A cell is the number 100 * y + x, so that a step is a sum.
 STEPS = {"north": -100, "east": 1, "south": 100, "west": -1}
@@ -81,11 +81,10 @@ def sync(step, state):
 
 
 def row(path, cell, text):
-    """Set a cell's row, or with no text delete it."""
-    key = position(cell)
-    return (
-        {"op": "upsert", "path": path, "key": key, "text": text} if text else {"op": "delete", "path": path, "key": key}
-    )
+    """Set a row, or with no text delete it."""
+    if text:
+        return {"op": "upsert", "path": path, "key": position(cell), "text": text}
+    return {"op": "delete", "path": path, "key": position(cell)}
 
 
 def note_landmarks(seen, state):
@@ -115,8 +114,6 @@ def goal(text, step, state):
 
 # Task help
 
-SIDES = {by: side for side, by in STEPS.items()}
-
 
 def advise(step, state):
     seen = look(step, state)
@@ -128,11 +125,12 @@ def advise(step, state):
     goals["the stairs down"] = lambda cell: symbol(cell, seen) == ">"
     if "passed" in state:  # only memory can say what is explored
         goals["the nearest unexplored place"] = lambda cell: is_unexplored(cell, seen, state)
+    ways = ways_from(seen["place"], seen, state)
     for name, is_goal in goals.items():
-        steps = way(is_goal, seen, state)
-        if steps is not None:
-            more = f", and {len(steps) - 6} more" if steps[6:] else ""
-            return f"The way to {name}: {', '.join(steps[:6]) or 'you are there'}{more}."
+        for cell, steps in ways.items():
+            if is_goal(cell):
+                more = f", and {len(steps) - 6} more" if steps[6:] else ""
+                return f"The way to {name}: {', '.join(steps[:6]) or 'you are there'}{more}."
     return "No open way is known to lead anywhere new. Cross the lava if there is any, or search at a dead end."
 
 
@@ -140,21 +138,19 @@ def is_narrow(cell, seen, state):
     return cell in state.get("visits", {}) and sum([symbol(cell + by, seen) not in " |-" for by in STEPS.values()]) <= 2
 
 
-def way(is_goal, seen, state):
-    """The steps of a shortest walk on the game's map to the nearest goal, or None."""
-    named = list(state.get("marks", {}).items()) + list(seen["things"].items())
-    doors = {cell for cell, name in dict(named).items() if name in ("open door", "closed door")}
-    ways, queue = {seen["place"]: []}, [seen["place"]]
+def ways_from(start, seen, state):
+    """The steps of a shortest walk on the game's map to each cell that can be reached, the nearest first."""
+    named = {**state.get("marks", {}), **seen["things"]}
+    doors = {cell for cell, name in named.items() if name in ("open door", "closed door")}
+    ways, queue = {start: []}, [start]
     for cell in queue:
-        if is_goal(cell):
-            return ways[cell]
         for side, by in STEPS.items():
             to = cell + by
             free = to not in ways and (to in doors or symbol(to, seen) not in " |-`}")
             if free and (abs(by) in (1, 100) or (cell not in doors and to not in doors)):
                 ways[to] = [*ways[cell], side]
                 queue.append(to)
-    return None
+    return ways
 
 
 def is_boxoban(seen):
@@ -166,7 +162,7 @@ def guard(action, step, state):
     by = STEPS.get(action)
     if not seen or not seen["rows"] or seen["asks"] or not by:
         return None
-    ahead, beyond = seen["around"][seen["place"] + by], seen["place"] + 2 * by
+    ahead, beyond = seen["around"].get(seen["place"] + by), seen["place"] + 2 * by
     if ahead in ("wall", "rock", "iron bars"):
         return f"The way is blocked by {ahead}."
     if ahead == "lava":

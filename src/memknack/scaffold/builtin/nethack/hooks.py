@@ -1,6 +1,6 @@
 import re
 
-PLACE = re.compile(r"At (\d+),(\d+)(?: on (\S+), turn (\d+))?")
+PLACE = re.compile(r"(?m)^At (\d+),(\d+)(?: on (\S+), turn (\d+))?")
 THING = re.compile(r"(?:^|; )([^;]+) at (\d+),(\d+)")
 # A cell is the number 100 * y + x, so that a step is a sum.
 STEPS = {"north": -100, "east": 1, "south": 100, "west": -1}
@@ -12,6 +12,7 @@ UNDERFOOT = re.compile(r"There is an? (staircase \w+|altar|fountain)")
 GROUND = ("floor", "corridor", "doorway", "broken door")
 SOLID = " |-`}"  # on the map
 NEAR = 3  # the game's own map shows what is farther
+MOST_OPENINGS = 35  # also keeps a long run within the limit on operations
 
 
 def look(step, state):
@@ -77,12 +78,10 @@ def is_gap(cell, to, seen):
     return all(symbol(cell_at(one % 100, other // 100), seen) in SOLID for one, other in ((cell, to), (to, cell)))
 
 
-def way(start, is_goal, seen, level, cuts_corners=True):
-    """The cells of a shortest walk on the game's map to the nearest goal, with the start; or none."""
+def walks_from(start, seen, level, cuts_corners=True):
+    """A shortest walk on the game's map to each cell that can be reached, the nearest first."""
     doors, walks, queue = doors_of(level), {start: [start]}, [start]
     for cell in queue:
-        if is_goal(cell):
-            return walks[cell]
         for by in STEPS.values():
             to = cell + by
             free = to not in walks and (to in doors or symbol(to, seen) not in SOLID)
@@ -91,7 +90,7 @@ def way(start, is_goal, seen, level, cuts_corners=True):
             if free:
                 walks[to] = [*walks[cell], to]
                 queue.append(to)
-    return []
+    return walks
 
 
 # Memory
@@ -111,14 +110,15 @@ def sync(step, state):
 
 def row(path, key, text):
     """Set a row, or with no text delete it."""
-    return (
-        {"op": "upsert", "path": path, "key": key, "text": text} if text else {"op": "delete", "path": path, "key": key}
-    )
+    if text:
+        return {"op": "upsert", "path": path, "key": key, "text": text}
+    return {"op": "delete", "path": path, "key": key}
 
 
 def leave(level):
     """What is of use only on the present level goes when it is left."""
-    paths, level["openings"] = ["trail.md", "unexplored.md"] if level["openings"] else ["trail.md"], []
+    paths = ["trail.md", "unexplored.md"] if level["openings"] else ["trail.md"]
+    level["openings"] = []
     return [{"op": "delete", "path": path} for path in paths]
 
 
@@ -155,7 +155,7 @@ def walk(action, seen, before, level):
     if not (action.startswith("far ") or action == "select") or before["level"] != seen["level"]:
         return [seen["place"]]
     cuts_corners = STEPS.get(action[4:]) not in STRAIGHT
-    return way(before["place"], lambda cell: cell == seen["place"], seen, level, cuts_corners) or [seen["place"]]
+    return walks_from(before["place"], seen, level, cuts_corners).get(seen["place"], [seen["place"]])
 
 
 def note_place(action, seen, before, level):
@@ -173,14 +173,12 @@ def note_place(action, seen, before, level):
 def note_openings(walked, seen, level):
     beside = [cell + by for cell in walked for by in STEPS.values()]
     level["passed"].update(beside)
-    before, doors = level["openings"], doors_of(level)
-    cells = before + [cell for cell in beside if cell in doors or symbol(cell, seen) not in SOLID]
-    level["openings"] = [cell for cell in dict.fromkeys(cells) if is_unexplored(cell, seen, level)]
-    gone = [row("unexplored.md", position(cell), "") for cell in before if cell not in level["openings"]]
-    new = {
-        cell: "corridor" if symbol(cell, seen) == "#" else "floor" for cell in level["openings"] if cell not in before
-    }
-    return gone + [row("unexplored.md", position(cell), doors.get(cell, name)) for cell, name in new.items()]
+    old, doors = level["openings"], doors_of(level)
+    cells = dict.fromkeys(old + [cell for cell in beside if cell in doors or symbol(cell, seen) not in SOLID])
+    level["openings"] = new = [cell for cell in cells if is_unexplored(cell, seen, level)][-MOST_OPENINGS:]
+    names = {cell: doors.get(cell, "corridor" if symbol(cell, seen) == "#" else "floor") for cell in new}
+    changed = [cell for cell in cells if (cell in old) != (cell in new)]
+    return [row("unexplored.md", position(cell), names.get(cell)) for cell in changed]
 
 
 def note_action(step, seen, before):
@@ -228,7 +226,7 @@ def advise(step, state):
 
 
 def next_goal(seen, level):
-    place, fixtures, doors = seen["place"], level["fixtures"], doors_of(level)
+    walks, fixtures, doors = walks_from(seen["place"], seen, level), level["fixtures"], doors_of(level)
     searched = [cell for cell, turns in level["searches"].items() if turns >= ENOUGH_SEARCHES]
 
     def is_dead_end(cell):
@@ -236,8 +234,9 @@ def next_goal(seen, level):
         return len(exits) <= 1 and cell not in searched
 
     def faces_blank(cell):
-        views = ["".join([symbol(cell + far * by, seen) for far in range(1, 5)]) for by in STRAIGHT]
-        return ("|   " in views or "-   " in views) and all(distance(cell, other) > 1 for other in searched)
+        walls = [by for by in STRAIGHT if symbol(cell + by, seen) in "|-"]
+        blank = any(all(symbol(cell + far * by, seen) == " " for far in (2, 3, 4)) for by in walls)
+        return blank and all(distance(cell, other) > 1 for other in searched)
 
     goals = {
         "the stairs down": lambda cell: symbol(cell, seen) == ">" or fixtures.get(cell) == "stairs down",
@@ -246,8 +245,9 @@ def next_goal(seen, level):
         "a wall, where a long search may find a door": faces_blank,
     }
     for name, is_goal in goals.items():
-        if cells := way(place, is_goal, seen, level):
-            return f"The way to {name} ({position(cells[-1])}): {directions(cells) or 'you are there'}."
+        for cell in walks:
+            if is_goal(cell):
+                return f"The way to {name} ({position(cell)}): {directions(walks[cell]) or 'you are there'}."
     return "No open way leads anywhere new. Push a boulder, or search the dead ends again."
 
 
@@ -274,7 +274,7 @@ def guard(action, step, state):
     if not seen or not seen["level"] or seen["asks"]:
         return None
     by, fixtures = STEPS.get(action.removeprefix("far ")), level_of(seen, state)["fixtures"]
-    ahead = seen["around"][seen["place"] + by] if by else ""
+    ahead = seen["around"].get(seen["place"] + by) if by else ""
     if ahead in ("wall", "rock"):
         return f"There is {ahead} there."
     if ahead in ("lava", "water") and "; levitating" not in seen["status"]:

@@ -19,7 +19,7 @@ pins:
   - {file: notes.md, chars: 1400}
   - {file: map.md, chars: 800}
   - {file: trail.md, chars: 3400}
-  - {file: unexplored.md, chars: 600}
+  - {file: unexplored.md, chars: 700}
   - {file: recent.md, chars: 1200}
   - {file: goal.md, chars: 400}
 operations:
