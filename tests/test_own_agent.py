@@ -61,7 +61,7 @@ def test_a_model_keeps_notes_in_sync_and_async_loops(location):
         await episode.arecord("look", "a door")
         episode.record("look", "a door")
 
-    with Memory(location, scaffold="v0") as memory, memory.episode(model=NOTE_TAKER) as episode:
+    with Memory(location, scaffold="v0") as memory, memory.episode(memory_model=NOTE_TAKER) as episode:
         episode.record("look", "a door")
         asyncio.run(loop(episode))
         assert memory.read("map.md") == "a door\na door\na door"
@@ -70,4 +70,4 @@ def test_a_model_keeps_notes_in_sync_and_async_loops(location):
 
 def test_a_note_keeper_needs_a_log_role(location):
     with Memory(location) as memory, pytest.raises(MemknackError, match="log role"):
-        memory.episode(model=NOTE_TAKER)
+        memory.episode(memory_model=NOTE_TAKER)

@@ -1,7 +1,8 @@
 """`Memory`, the front door: one space of one store."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -18,26 +19,33 @@ if TYPE_CHECKING:
     from memknack.scaffold import Scaffold
 
 
+def usual_store() -> Locatable:
+    from platformdirs import user_data_path
+
+    return os.environ.get("MEMKNACK_STORE") or user_data_path("memknack", appauthor=False) / "memory.db"
+
+
 class Memory:
     """Named text files that an agent reads and writes, with every operation logged.
 
-    `path` is a file or a postgresql:// URL.
+    `path` is a file or a postgresql:// URL. By default it is the store that the commands use: MEMKNACK_STORE, or else
+    memory.db in your data folder.
     `scaffold` is a built-in scaffold's name or a folder; `policy` gives a scaffold's rules for files and trust without
     the rest. With neither, nothing is merged or capped. `embeddings` adds search by meaning: True for the default
-    local model, or an embedder of your own. Without `durable`, writes are faster and still survive a crash of the
-    process, but a power cut may take the latest.
+    local model, another's name or folder, or an embedder of your own. Without `durable`, writes are faster and still
+    survive a crash of the process, but a power cut may take the latest.
     """
 
     def __init__(
         self,
-        path: Locatable,
+        path: Locatable | None = None,
         space: str = "default",
         scaffold: str | os.PathLike[str] | None = None,
         *,
         policy: Policy | None = None,
         durable: bool = True,
         redact: bool = True,
-        embeddings: "bool | Embedder" = False,
+        embeddings: "bool | str | os.PathLike[str] | Embedder" = False,
     ) -> None:
         if scaffold is not None and policy is not None:
             raise Refused("A scaffold has its own policy. Give a scaffold or a policy, not both.")
@@ -46,11 +54,11 @@ class Memory:
             from memknack.scaffold import load_scaffold
 
             self._scaffold = load_scaffold(os.fspath(scaffold))
-        if embeddings is True:
+        if embeddings is True or isinstance(embeddings, str | os.PathLike):
             from memknack.memory.embeddings import LocalEmbedder
 
-            embeddings = LocalEmbedder()
-        store = Store(path, durable, redact=redact, embedder=embeddings or None)
+            embeddings = LocalEmbedder() if embeddings is True else LocalEmbedder(embeddings)
+        store = Store(usual_store() if path is None else path, durable, redact=redact, embedder=embeddings or None)
         try:
             self._space = store.space(space, self._scaffold.policy if self._scaffold else policy)
             if self._scaffold:
@@ -71,7 +79,7 @@ class Memory:
 
     @property
     def space(self) -> Space:
-        """The rest of the interface: the other operations, the log, snapshots and approvals."""
+        """For memknack's own packages. It is not public, and may change."""
         return self._space
 
     def _writer(self, origin: Origin | None) -> Author:
@@ -119,7 +127,20 @@ class Memory:
         """Replaces a file's whole text."""
         self._space.write(path, text, author=self._writer(origin), sources=sources, ttl=ttl)
 
+    def edit(self, id: int, text: str) -> None:
+        """Replaces the text of the entry with this id."""
+        self._space.edit(id, text, author=self._author())
+
+    def apply(self, operation: str, /, **arguments: object) -> str:
+        """Runs any operation that a model has, such as "rename" or "tail", and returns what the model would read."""
+        return self._space.call(operation, arguments, self._author())
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """The changes in its `with` block are made together, or not at all."""
+        return self._space.store.transaction()
+
     def read(self, path: str, key: str | None = None) -> str:
+        """A file's text, or one row's."""
         return self._space.read(path, key, author=self._author())
 
     def search(self, query: str, limit: int = 10, *, path: str | None = None) -> list[Hit]:
@@ -127,7 +148,16 @@ class Memory:
         return self._space.search(query, limit, path=path, author=self._author())
 
     def files(self) -> list[FileInfo]:
+        """The files of this space, with their kinds and sizes."""
         return self._space.files()
+
+    def entries(self, path: str) -> list[Entry]:
+        """A file's entries, each with its id, writer and origin."""
+        return self._space.entries(path, author=self._author())
+
+    def entry(self, id: int) -> Entry:
+        """The entry with this id, even one that has been replaced or deleted."""
+        return self._space.entry(id)
 
     def delete(self, path: str, key: str | None = None, *, text: str | None = None) -> None:
         """Deletes a row, the entry that holds this text, or else the whole file. It can be undone."""
@@ -136,6 +166,26 @@ class Memory:
     def history(self, path: str, key: str | None = None) -> list[Entry]:
         """Every entry that the file, or one row of it, has held, oldest first."""
         return self._space.history(path, key)
+
+    def log(self, after: int = 0) -> Iterator[Event]:
+        """Every read and write after this position, oldest first."""
+        return self._space.events(after=after)
+
+    def snapshot(self, position: int) -> dict[str, list[Entry]]:
+        """The files as they stood after the event at this position of the log."""
+        return self._space.snapshot(position)
+
+    def pending(self) -> list[Event]:
+        """The changes that wait for approval."""
+        return self._space.pending()
+
+    def approve(self, position: int) -> Event:
+        """Makes a change that was waiting."""
+        return self._space.approve(position, author=self._author())
+
+    def reject(self, position: int) -> Event:
+        """Turns down a change that was waiting."""
+        return self._space.reject(position, author=self._author())
 
     def undo(self, position: int | None = None) -> Event:
         """Reverses the change at this position of the log, or the latest that still stands."""
@@ -193,14 +243,14 @@ class Memory:
         self,
         task: str = "",
         *,
-        model: str | None = None,
+        memory_model: str | None = None,
         agent_model: str | None = None,
         learn: str | None = None,
         dream_every: int | None = None,
         watcher: str | None = None,
         watching: Mapping[str, object] | None = None,
     ) -> "Episode":
-        """Begins one run of your own agent. `model` keeps notes after each step, as the scaffold's log role.
+        """Begins one run of your own agent. `memory_model` keeps notes after each step, as the scaffold's log role.
 
         `agent_model` names the model behind your agent, for receipts. It is never called. With `learn`, which is
         "rules" or a model, the episode's lessons are written when it ends, and every `dream_every`th brings a dream.
@@ -211,7 +261,7 @@ class Memory:
         from memknack.roles.dreamer.unattended import Learning
 
         learning = Learning.asked_for(learn, dream_every, self._scaffold)
-        return Episode._begin(self._space, self._scaffold, task, model, agent_model, learning, watcher, watching)
+        return Episode._begin(self._space, self._scaffold, task, memory_model, agent_model, learning, watcher, watching)
 
     def lessons(self, task: str, tokens: int | None = None) -> str:
         """The bank's lessons for a task, as text for your prompt, within `tokens`: by default 1,500."""

@@ -10,4 +10,5 @@ class MissingExtra(MemknackError):
 
     @classmethod
     def needed_for(cls, feature: str, extra: str) -> "MissingExtra":
-        return cls(f"{feature} needs the '{extra}' extra. In memknack's folder, run: pip install '.[{extra}]'")
+        # pip takes the extras of the copy that is installed, wherever that came from.
+        return cls(f"{feature} needs the '{extra}' extra. In this environment, run: pip install 'memknack[{extra}]'")

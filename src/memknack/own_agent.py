@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from memknack.episodes import Recorder
 from memknack.errors import MemknackError
 from memknack.memory import Space
-from memknack.models import BudgetSpent, Model, ModelError, model_for, open_model
+from memknack.models import RULES, BudgetSpent, Model, ModelError, model_for, open_model, open_unless_rules
 from memknack.roles import Notebook, keep_notes, recall
+from memknack.roles.background import shared_loop
 from memknack.roles.bank import Bank, Briefing
-from memknack.roles.dreamer.unattended import RULES, Learning, open_unless_rules
-from memknack.roles.watcher.background import shared_loop
+from memknack.roles.dreamer.unattended import Learning
 from memknack.roles.watcher.beside import Beside
 from memknack.scaffold import Scaffold, ScaffoldError, WatcherSpec
 from memknack.scaffold.spec import changed_watcher

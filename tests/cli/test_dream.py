@@ -49,10 +49,10 @@ def test_a_dry_run_shows_a_diff_and_an_undo_puts_the_bank_back(run):
     assert "no dream to undo" in run("dream --undo", 2)
 
 
-@pytest.mark.parametrize(("answer", "status", "lessons"), [(True, 0, 2), (False, 1, 4)])
+@pytest.mark.parametrize(("answer", "status", "lessons"), [("y", 0, 2), ("n", 1, 4)])
 def test_ask_shows_the_change_first(run, monkeypatch, answer, status, lessons):
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
-    monkeypatch.setattr("typer.confirm", lambda *_, **__: answer)
+    monkeypatch.setattr("sys.stdin.readline", lambda: answer)
     assert "This would rewrite 4 lessons as 2" in run("dream --ask", status)
     assert len(run("lessons --json")["lessons"]) == lessons
 
@@ -135,7 +135,7 @@ def test_the_replies_that_a_large_model_wrote_to_these_prompts(run):
 
     register_backend("large", lambda rest, options: Says(*[reply] * 5))
     done = run("dream --model large:x --json")
-    assert (replies, len(done["removed"]), done["usage"]["calls"]) == ({}, 4, 5)
+    assert (replies, len(done["removed"]), done["spent"]["calls"]) == ({}, 4, 5)
     release = run("lessons 'Release ledger 7.1 to canary.' --json")["lessons"][0]
     assert release["steps"][1:] == ["sign(image)", 'deploy(image, cluster="canary")'] and release["support"] == 2
     assert "Drain the cluster" in run("lessons 'roll back search'")  # from a failure that showed no error

@@ -1,24 +1,18 @@
-"""`memknack study` and `thief`, and the gate of `dream`."""
+"""`memknack study` and `thief`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-import typer
-from typer import Option
+from typer import Exit, Option
 
 from memknack.cli.calling import grouped, role_option
-from memknack.cli.common import AsJson, SpaceName, StorePath, print_json
-from memknack.cli.opening import opened
-from memknack.cli.playing import Margin, Playing, TaskName
+from memknack.cli.opening import opened, same_place
+from memknack.cli.options import AsJson, SpaceName, StorePath, scaffold_option
+from memknack.cli.output import answer
+from memknack.cli.playing import MOST_EPISODES, Margin, Playing, TaskName
 from memknack.errors import MemknackError
 
-if TYPE_CHECKING:
-    from memknack.learn.banks.judging import BankGate
-    from memknack.scaffold import Scaffold
-
-Recalling = Annotated[str, Option("--scaffold", help="A scaffold whose prompt shows the lessons.")]
+Recalling = Annotated[str, scaffold_option("A scaffold whose prompt shows the lessons.")]
 
 
 @grouped
@@ -29,8 +23,9 @@ def study(
         Literal["fixed", "online"],
         Option(case_sensitive=False, help="A bank written first and then tested, or one that grows task by task."),
     ] = "fixed",
-    train: Annotated[
-        int | None, Option(min=1, max=100_000, help="fixed: episodes of each subtask to learn from. By default 20.")
+    collect: Annotated[
+        int | None,
+        Option(min=1, max=MOST_EPISODES, help="fixed: episodes of each subtask to learn from. By default 20."),
     ] = None,
     source: Annotated[
         Literal["gold", "play"] | None,
@@ -44,23 +39,26 @@ def study(
     scaffold: Recalling = "bank",
     as_json: AsJson = False,
 ) -> None:
-    """Compare no memory, the writer's bank and the dreamed bank, on held-out variations of a task."""
+    """Test whether dreaming helps on a task.
+
+    It compares no memory, the writer's bank and the dreamed bank, on held-out cases.
+    """
     from memknack.learn.banks import study as protocols
     from memknack.scaffold import load_scaffold
     from memknack.ui import banks, results
 
-    if (train or source) and protocol == "online":
-        raise MemknackError("--train and --source are for the fixed protocol; the online one starts with no lessons")
+    if (collect or source) and protocol == "online":
+        raise MemknackError("--collect and --source are for the fixed protocol; the online one starts with no lessons")
     if dream_every and protocol == "fixed":
         raise MemknackError("--dream-every is for --protocol online; a fixed bank is dreamed once")
     loaded = load_scaffold(scaffold)
     every = dream_every or loaded.spec.bank.dream_every or 8
-    plan = protocols.Plan(protocol, playing.seed, train or 20, source, every, writer, dreamer, gated, margin)
+    plan = protocols.Plan(protocol, playing.seed, collect or 20, source, every, writer, dreamer, gated, margin)
     stream = playing.episodes if protocol == "online" else None  # a fixed bank may be tested on more cases later
     with playing.runner("study", task, scaffold=loaded.id, stream=stream, **asdict(plan)) as runner:
         findings = protocols.study(runner, loaded, plan, playing.episodes or runner.suite.episodes)
         printed = results.keep(runner, banks.study_data(runner, findings))
-    print_json(printed) if as_json else banks.show_study(runner, findings)
+    answer(as_json, printed, banks.study_lines(runner, findings))
 
 
 @grouped
@@ -78,7 +76,10 @@ def thief(
     space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Find which of the bank's lessons help, do nothing or harm. Exits with 1 if the gate refuses a pruning."""
+    """Find which of your lessons help, do nothing or harm.
+
+    It plays with each recalled lesson taken away. Exits with 1 if the gate refuses a pruning.
+    """
     from memknack.audit.utility import keep_utilities
     from memknack.learn.banks.judging import BankGate
     from memknack.learn.banks.stocked import Stocked
@@ -98,30 +99,5 @@ def thief(
                 gate = BankGate(runner, stocked.bare, playing.seed, playing.episodes, margin)
                 pruning = gate.prune(bank, stocked.lessons, appraisal.prunable(prune == "useless"))
             printed = results.keep(runner, banks.thief_data(runner, appraisal, pruning))
-    if as_json:
-        print_json(printed)
-    else:
-        banks.show_thief(runner, appraisal, pruning)
-    raise typer.Exit(1 if pruning and pruning.refused else 0)
-
-
-def stocked_from(store: str, space: str, scaffold: str) -> "Scaffold":
-    from memknack.learn.banks.stocked import Stocked
-    from memknack.roles.bank import Bank
-    from memknack.scaffold import load_scaffold
-
-    with opened(store, space) as memory:
-        if not (lessons := Bank(memory.space).lessons()):
-            raise MemknackError(f"the bank in {memory.space.store.path} is empty; `memknack dream` fills it")
-    return Stocked(load_scaffold(scaffold), lessons)
-
-
-@contextmanager
-def dream_gate(task: str, playing: Playing, scaffold: "Scaffold | None", margin: float | None) -> "Iterator[BankGate]":
-    from memknack.learn.banks.judging import BankGate, for_playing
-    from memknack.learn.banks.stocked import check_recalls
-
-    scaffold = for_playing(scaffold)
-    with playing.runner("dream", task, scaffold=scaffold.id) as runner:
-        check_recalls(scaffold, runner.suite)
-        yield BankGate(runner, scaffold, playing.seed, playing.episodes, margin)
+    answer(as_json, printed, banks.thief_lines(runner, appraisal, pruning, same_place(store, space)))
+    raise Exit(1 if pruning and pruning.refused else 0)

@@ -14,20 +14,22 @@ if TYPE_CHECKING:
     from memknack.models import Budget, ModelOptions
     from memknack.models.settings import Role
 
+_option = functools.partial(Option, rich_help_panel="Calling a model")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Calling:
-    budget: Annotated[float | None, Option(help="The most US dollars that this command may spend.")] = None
-    budget_tokens: Annotated[int | None, Option(help="The same, in tokens.")] = None
-    base_url: Annotated[str | None, Option(help="The model's server.")] = None
-    temperature: Annotated[float, Option(help="The sampling temperature.")] = 1.0
-    max_output_tokens: Annotated[int | None, Option(help="The model's longest reply.")] = None
-    text_tools: Annotated[bool, Option("--text-tools", help="Spell the model's tools out as text.")] = False
-    input_price: Annotated[float | None, Option(help="US dollars for a million of the model's input tokens.")] = None
-    output_price: Annotated[float | None, Option(help="The same, for output tokens.")] = None
-    timeout: Annotated[float | None, Option(help="Seconds for one attempt at a model call.")] = None
-    retries: Annotated[int, Option(help="Further attempts at a hosted call.")] = 5
-    record: Annotated[Path | None, Option(help="Add every exchange to this file, for recorded:FILE.")] = None
+    budget: Annotated[float | None, _option(metavar="DOLLARS", help="The most that this command may spend.")] = None
+    budget_tokens: Annotated[int | None, _option(help="The most tokens that this command may use.")] = None
+    base_url: Annotated[str | None, _option(metavar="URL", help="The model's server.")] = None
+    temperature: Annotated[float, _option(help="The sampling temperature.")] = 1.0
+    max_output_tokens: Annotated[int | None, _option(help="The model's longest reply.")] = None
+    text_tools: Annotated[bool, _option("--text-tools", help="Spell the model's tools out as text.")] = False
+    input_price: Annotated[float | None, _option(metavar="DOLLARS", help="The price of a million input tokens.")] = None
+    output_price: Annotated[float | None, _option(metavar="DOLLARS", help="That of a million output tokens.")] = None
+    timeout: Annotated[float | None, _option(metavar="SECONDS", help="The time for one attempt at a call.")] = None
+    retries: Annotated[int, _option(help="Further attempts at a hosted call.")] = 5
+    record: Annotated[Path | None, _option(metavar="FILE", help="Add every exchange to it, for recorded:FILE.")] = None
 
     @property
     def model_options(self) -> "ModelOptions":
@@ -51,7 +53,15 @@ def role_option(role: "Role", help: str) -> Any:
         return model_for(role) if source and source.name == "DEFAULT" else value
 
     usual = "reference" if role == "agent" else "rules"
-    return Option(help=help, callback=chosen, show_default=f"the settings file's {role}, or {usual}")
+    return Option(metavar="MODEL", help=help, callback=chosen, show_default=f"the settings file's {role}, or {usual}")
+
+
+def model_option(help: str) -> Any:
+    """An option that names a model, and is None unless it is given."""
+    return Option(metavar="MODEL", help=help)
+
+
+WatcherModel = Annotated[str, role_option("watcher", "The watcher: 'rules', which needs no model, or a model.")]
 
 
 def grouped(command: Callable[..., None], without: tuple[str, ...] = ()) -> Callable[..., None]:

@@ -3,21 +3,22 @@
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Exit, Option, confirm
 
-from memknack.cli.common import AsJson, StorePath, print_json, store_path
-from memknack.cli.opening import DryRun, show
+from memknack.cli.calling import model_option
+from memknack.cli.opening import store_path
+from memknack.cli.options import AsJson, DryRun, LogOnly, StorePath, Withhold, Yes
+from memknack.cli.output import answer
 from memknack.errors import MemknackError, MissingExtra
+from memknack.ui.terminal import show
 
 if TYPE_CHECKING:
     from memknack.connect.coding.installing import Settings
 
 Agent = Annotated[str, Argument(metavar="AGENT", help="claude-code or codex.")]
 OneProject = Annotated[bool, Option("--project", help="In this checkout's settings, and not for all your projects.")]
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
 
 
 def install(
@@ -25,19 +26,26 @@ def install(
     project: OneProject = False,
     model: Annotated[
         str | None,
-        Option(help="The watcher and the writer of lessons: 'rules', or a model. By default the settings' watcher."),
+        model_option("The watcher and the writer of lessons: 'rules', or a model. By default the settings' watcher."),
     ] = None,
-    max_dollars: Annotated[float | None, Option(help="The most that the watcher may spend on one session.")] = None,
-    withhold: Annotated[float, Option(help="The share of sessions that get no memory, for comparison.")] = 0.0,
-    log_only: Annotated[bool, Option("--log-only", help="Record and decide, but tell the agent nothing.")] = False,
+    budget: Annotated[
+        float | None, Option(metavar="DOLLARS", help="The most that the watcher may spend on one session.")
+    ] = None,
+    withhold: Withhold = 0.0,
+    log_only: LogOnly = False,
     server: Annotated[str | None, Option(metavar="URL", help="A team's `memknack serve`, in place of a store.")] = None,
-    space: Annotated[str | None, Option(help="The space on that server, if your token has several.")] = None,
+    space: Annotated[
+        str | None, Option(metavar="NAME", help="The space on that server, if your token has several.")
+    ] = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give a coding agent a memory for each project. It adds hooks and the MCP server to the agent's settings."""
+    """Give Claude Code or Codex a memory for each project.
+
+    It adds hooks and the MCP server to the agent's settings, and shows the change first.
+    """
     from memknack.connect.coding.installing import check_usable
     from memknack.connect.coding.options import RULES, Options
     from memknack.connect.coding.team import Team
@@ -46,7 +54,7 @@ def install(
     from memknack.ui.coding import options_line, team_line
 
     settings, path = _settings(agent, project), absolute(store_path(store))
-    options = Options((model or RULES) if server else model_for("watcher", model), withhold, log_only, max_dollars)
+    options = Options((model or RULES) if server else model_for("watcher", model), withhold, log_only, budget)
     if server:
         if not project:
             raise MemknackError("--server needs --project, or the sessions of all your projects would go to the team")
@@ -75,7 +83,10 @@ def install(
 def uninstall(
     agent: Agent, project: OneProject = False, yes: Yes = False, dry_run: DryRun = False, as_json: AsJson = False
 ) -> None:
-    """Take memknack out of a coding agent's settings. Its memory is kept."""
+    """Take memknack out of a coding agent's settings.
+
+    Its memory is kept.
+    """
     from memknack.connect.coding.listener import empty_inbox
 
     settings = _settings(agent, project)
@@ -92,21 +103,21 @@ def uninstall(
 
 
 def status(
-    agent: Annotated[str | None, Argument(metavar="[AGENT]", help="claude-code or codex. By default, both.")] = None,
+    agent: Annotated[str | None, Argument(metavar="AGENT", help="claude-code or codex. By default, both.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show whether a coding agent's events arrive from this project, and are understood."""
+    """Show whether a coding agent's memory works in this project.
+
+    Exits with 1 if the installation has a fault.
+    """
     from memknack.connect.coding.clients import CLIENTS, client_named
     from memknack.connect.coding.status import status_of
     from memknack.ui.coding import status_lines
 
     found = [status_of(client, Path.cwd()) for client in ([client_named(agent)] if agent else CLIENTS.values())]
-    if as_json:
-        print_json({"agents": found})
-    else:
-        show(line for each in found for line in status_lines(each, CLIENTS[each.client].next_step))
-    if any(each.faults for each in found):
-        raise typer.Exit(1)
+    lines = (line for each in found for line in status_lines(each, CLIENTS[each.client].next_step))
+    answer(as_json, {"agents": found}, lines)
+    raise Exit(1 if any(each.faults for each in found) else 0)
 
 
 def _settings(agent: str, project: bool) -> "Settings":
@@ -128,11 +139,9 @@ def _carry_out(settings: "Settings", done: list[str], yes: bool, dry_run: bool, 
     if asks or not as_json:
         show(edit_lines(settings.files), aside=as_json)
     if asks:
-        typer.confirm("Make these changes?", default=True, abort=True, err=True)
+        confirm("Make these changes?", default=True, abort=True, err=True)
     if not dry_run:
         settings.save()
-    if as_json:
-        files: list[Any] = [{"path": file.path, "edits": file.edits} for file in settings.files if file.edits]
-        print_json({"agent": settings.client.name, "files": files, "done": not dry_run})
-    else:
-        show(["This was a dry run, and nothing was changed."] if dry_run else done)
+    files = [{"path": file.path, "edits": file.edits} for file in settings.files if file.edits]
+    data = {"agent": settings.client.name, "files": files, "done": not dry_run}
+    answer(as_json, data, ["This was a dry run, and nothing was changed."] if dry_run else done)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from memknack.cli.common import AsJson, SpaceName, StorePath, print_json
-from memknack.cli.opening import FilePath, RowKey, opened, show
+from memknack.cli.opening import opened
+from memknack.cli.options import AsJson, FilePath, Latest, RowKey, SpaceName, StorePath
+from memknack.cli.output import answer
 
 
 def ls(
@@ -18,11 +19,12 @@ def ls(
     from memknack.ui.entries import file_lines
 
     with opened(store, space, quiet=spaces) as memory:
-        names, files = memory.space.store.spaces(), memory.files()
-    if as_json:
-        print_json({"spaces": names} if spaces else {"files": files})
-    else:
-        show((names if spaces else list(file_lines(files))) or ["No files."], aside=not (names if spaces else files))
+        if spaces:
+            names = memory.space.store.spaces()
+            answer(as_json, {"spaces": names}, names, "No space has a file.")
+        else:
+            files = memory.files()
+            answer(as_json, {"files": files}, file_lines(files), "No files.")
 
 
 def cat(
@@ -40,16 +42,14 @@ def cat(
     with opened(store, space) as memory:
         entries = memory.space.entries(path, key=key, author=Author())
     texts = [keyed(entry.key if key is None else None, entry.text) for entry in entries]
-    if as_json:
-        print_json({"text": "\n".join(texts), "entries": entries})
-    else:
-        show(map(entry_in_full, entries) if long else (text.removesuffix("\n") for text in texts))
+    lines = map(entry_in_full, entries) if long else (text.removesuffix("\n") for text in texts)
+    answer(as_json, {"text": "\n".join(texts), "entries": entries}, lines)
 
 
 def search(
-    query: Annotated[list[str], Argument(help="Any text. Put -- before one that starts with a dash.")],
+    query: Annotated[list[str], Argument(metavar="QUERY", help="Any text. Put -- before one that starts with a dash.")],
     limit: Annotated[int, Option("--limit", "-n", min=1, help="The most hits to show.")] = 10,
-    path: Annotated[str | None, Option(help="Search this file only.")] = None,
+    path: Annotated[str | None, Option(metavar="FILE", help="Search this file only.")] = None,
     store: StorePath = None,
     space: SpaceName = "default",
     as_json: AsJson = False,
@@ -59,42 +59,36 @@ def search(
 
     with opened(store, space) as memory:
         hits = memory.search(" ".join(query), limit, path=path)
-    if as_json:
-        print_json({"hits": hits})
-    else:
-        show([hit_line(hit) for hit in hits] or ["No matches."], aside=not hits)
+    answer(as_json, {"hits": hits}, map(hit_line, hits), "No matches.")
 
 
 def history(
     path: FilePath, key: RowKey = None, store: StorePath = None, space: SpaceName = "default", as_json: AsJson = False
 ) -> None:
-    """Show every entry that a file or a row has held. The oldest comes first."""
+    """Show every entry that a file or a row has held, oldest first."""
     from memknack.ui.entries import entry_in_full
 
     with opened(store, space) as memory:
         entries = memory.history(path, key)
-    if as_json:
-        print_json({"entries": entries})
-    else:
-        show([entry_in_full(entry) for entry in entries] or ["No entries."], aside=not entries)
+    answer(as_json, {"entries": entries}, map(entry_in_full, entries), "No entries.")
 
 
 def log(
-    path: Annotated[str | None, Argument(help="Only the events on this file.")] = None,
-    limit: Annotated[int, Option("--limit", "-n", min=0, help="How many of the latest events; 0 for all.")] = 20,
+    path: Annotated[str | None, Argument(metavar="FILE", help="Only the events on this file.")] = None,
+    limit: Latest = 20,
     changes: Annotated[bool, Option("--changes", help="Leave out reads, searches and refusals.")] = False,
-    episode: Annotated[str | None, Option(help="Only this episode's events.")] = None,
+    episode: Annotated[str | None, Option(metavar="ID", help="Only this episode's events.")] = None,
     store: StorePath = None,
     space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Show the latest operations, oldest first. The number before each is its position, which undo takes."""
+    """Show the latest reads and writes, oldest first.
+
+    The number before each is its position, which `undo` takes.
+    """
     from memknack.audit.events import latest_events
     from memknack.ui.entries import event_line
 
     with opened(store, space) as memory:
         events = latest_events(memory.space, limit, path, episode, changes)
-    if as_json:
-        print_json({"events": events})
-    else:
-        show([event_line(event) for event in events] or ["No events."], aside=not events)
+    answer(as_json, {"events": events}, map(event_line, events), "No events.")

@@ -10,7 +10,7 @@ from memknack.errors import MemknackError
 _TAKE_A_STORE = {"--store", "--bank", "copy", "review"}
 
 
-class Commands(TyperGroup):
+class PasswordGuard(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         """Or `export URL`, say, would make a folder with the password in its name."""
         for before, word in pairwise(args):

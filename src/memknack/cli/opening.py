@@ -1,30 +1,38 @@
-"""How the memory commands open a space, and print."""
+"""How commands find a store, and open a space of it."""
 
-import sys
-from collections.abc import Iterable, Iterator
+import os
+import shlex
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from memknack.cli.common import store_path
 from memknack.errors import MemknackError
-from memknack.ui.terminal import printable
+from memknack.ui.terminal import show
 
 if TYPE_CHECKING:
     from memknack.api import Memory
-    from memknack.memory.location import Locatable
+    from memknack.memory.location import Locatable, Location
+    from memknack.scaffold import Scaffold
 
-FilePath = Annotated[str, typer.Argument(help="A file of the space.")]
-RowKey = Annotated[str | None, typer.Argument(help="One row of a table.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
-Rules = Annotated[str | None, typer.Option("--scaffold", help="A scaffold whose caps and permissions are to apply.")]
+_MOST_NAMED = 10
+
+
+def store_path(given: "Locatable | None") -> "Location":
+    from memknack.api import usual_store
+    from memknack.memory.location import locate
+
+    return locate(usual_store() if given is None else given)
 
 
 @contextmanager
 def opened(
-    store: "Locatable | None", space: str, scaffold: str | None = None, *, create: bool = False, quiet: bool = False
+    store: "Locatable | None",
+    space: str = "default",
+    scaffold: str | None = None,
+    *,
+    create: bool = False,
+    quiet: bool = False,
 ) -> "Iterator[Memory]":
     """Unless `quiet`, it points out a space that is probably not the one meant."""
     from memknack.api import Memory
@@ -40,11 +48,29 @@ def opened(
     with Memory(path, space, scaffold) as memory:
         spaces = memory.space.store.spaces()
         if spaces and memory.space.name not in spaces and not (create or quiet):
-            others = ", ".join(spaces[:10]) + ", ..." * (len(spaces) > 10)
+            others = ", ".join(spaces[:_MOST_NAMED]) + ", ..." * (len(spaces) > _MOST_NAMED)
             show([f"note: the space '{space}' has no files; --space can name {others}"], aside=True)
         yield memory
 
 
-def show(lines: Iterable[str], aside: bool = False) -> None:
-    for line in lines:
-        print(printable(line), file=sys.stderr if aside else sys.stdout)
+def same_place(store: str | None, space: str) -> str:
+    """The options that a suggested command needs, or it would act on another store than this one did."""
+    words = [] if store in (None, os.environ.get("MEMKNACK_STORE")) else ["--store", str(store_path(store))]
+    words += [] if space == "default" else ["--space", space]
+    return "".join(f" {shlex.quote(word)}" for word in words)
+
+
+def with_bank(scaffold: "Scaffold", store: str | None, space: str) -> "Scaffold":
+    """The scaffold, with the lessons of the store that `--bank` names."""
+    if store is None:
+        if space != "default":
+            raise MemknackError("--space says where in the store of --bank the lessons are, so it needs --bank")
+        return scaffold
+    from memknack.learn.banks.stocked import Stocked
+    from memknack.roles.bank import Bank
+
+    with opened(store, space) as memory:
+        if not (lessons := Bank(memory.space).lessons()):
+            filling = f"memknack dream{same_place(store, space)}"
+            raise MemknackError(f"the bank in {memory.space.store.path} is empty; `{filling}` fills it")
+    return Stocked(scaffold, lessons)

@@ -4,11 +4,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
-from memknack.cli.banks import stocked_from
 from memknack.cli.calling import grouped, role_option
-from memknack.cli.common import AsJson, SpaceName, print_json
+from memknack.cli.opening import with_bank
+from memknack.cli.options import AsJson, BankStore, SpaceName, scaffold_option
+from memknack.cli.output import answer
 from memknack.cli.playing import GateRule, Margin, Playing, TaskName
 
 
@@ -16,8 +17,10 @@ from memknack.cli.playing import GateRule, Margin, Playing, TaskName
 def run(
     task: TaskName,
     playing: Playing,
-    scaffold: Annotated[str | None, typer.Option(help="A built-in or a folder. By default v0, or bank.")] = None,
-    bank: Annotated[str | None, typer.Option(metavar="STORE", help="Let the agent recall its lessons.")] = None,
+    scaffold: Annotated[
+        str | None, scaffold_option("A built-in or a folder. By default v0, or with --bank, bank.")
+    ] = None,
+    bank: BankStore = None,
     space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
@@ -29,32 +32,34 @@ def run(
     from memknack.ui import results, summary
 
     scaffold = scaffold or ("bank" if bank else "v0")
-    loaded = stocked_from(bank, space, scaffold) if bank else load_arm(scaffold)
+    loaded = with_bank(load_arm(scaffold), bank, space)
     with playing.runner("run", task, scaffold=loaded.id) as runner:
         (check_recalls if bank else check_playable)(loaded, runner.suite)
         seeds = range(playing.seed, playing.seed + (playing.episodes or runner.suite.episodes))
         (played,) = runner.play("Episodes", [loaded], cases(runner.suite, seeds))
         printed = results.keep(runner, results.of_run(runner, loaded, played))
-    if as_json:
-        print_json(printed)
-    else:
-        summary.show_run(runner, scaffold, played)
+    answer(as_json, printed, summary.run_lines(runner, scaffold, played))
 
 
 @grouped
 def evolve(
     task: TaskName,
     playing: Playing,
-    scaffold: Annotated[str, typer.Option(help="The scaffold to start from.")] = "v0",
+    scaffold: Annotated[str, scaffold_option("The scaffold to start from: a built-in or a folder.")] = "v0",
     reviewer: Annotated[str, role_option("reviewer", "Who proposes changes: 'rules', or a model.")] = "rules",
-    rounds: Annotated[int | None, typer.Option(min=0, max=1000, help="By default 5, or 0 with --submit.")] = None,
-    candidates: Annotated[int, typer.Option(min=1, max=100, help="The most to try in one round.")] = 3,
+    rounds: Annotated[
+        int | None, Option(min=0, max=1000, help="Rounds of review. By default 5, or 0 with --submit.")
+    ] = None,
+    candidates: Annotated[int, Option(min=1, max=100, help="The most to try in one round.")] = 3,
     submit: Annotated[
-        list[Path] | None, typer.Option(help="An edited scaffold folder to put through the gate first. Repeatable.")
+        list[Path] | None,
+        Option(metavar="FOLDER", help="An edited scaffold to put through the gate first. Repeatable."),
     ] = None,
     also: Annotated[
         list[str] | None,
-        typer.Option(help="Another scaffold for the held-out test; NAME:memory has its task help off. Repeatable."),
+        Option(
+            metavar="SCAFFOLD", help="One more for the held-out test; NAME:memory has its task help off. Repeatable."
+        ),
     ] = None,
     margin: Margin = None,
     rule: GateRule = "paired",
@@ -79,33 +84,36 @@ def evolve(
         proposer = stack.enter_context(open_reviewer(reviewer, runner, rule))
         journal = Evolution(runner, plan, proposer).run()
         report = write_report(journal, runner.folder.path)
-    if as_json:
-        print_json(results.of_evolution(runner, journal, report))
-    else:
-        summary.show_evolution(runner, journal, report)
+    answer(as_json, results.of_evolution(runner, journal, report), summary.evolution_lines(runner, journal, report))
 
 
 @grouped
 def compare(
     task: TaskName,
-    incumbent: Annotated[str, typer.Argument(metavar="A", help="The scaffold in use: a built-in or a folder.")],
-    candidate: Annotated[str, typer.Argument(metavar="B", help="The one that would replace it.")],
+    incumbent: Annotated[str, Argument(metavar="A", help="The scaffold in use: a built-in or a folder.")],
+    candidate: Annotated[str, Argument(metavar="B", help="The one that would replace it.")],
     playing: Playing,
     margin: Margin = None,
     rule: GateRule = "paired",
+    bank: BankStore = None,
+    space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Put two scaffolds through the gate. Exits with 0 if B is accepted over A, and with 1 if not."""
+    """Test whether one scaffold beats another, on fresh seeds.
+
+    With --bank, B recalls that store's lessons and A does not. Exits with 0 if the gate accepts B, and with 1 if not.
+    """
+    from memknack.learn.banks.stocked import check_recalls
     from memknack.learn.compare import compare_afresh
     from memknack.scaffold import load_arm
     from memknack.ui import results, summary
 
-    old, new = load_arm(incumbent), load_arm(candidate)
+    old, new = load_arm(incumbent), with_bank(load_arm(candidate), bank, space)
     with playing.runner("compare", task, incumbent=old.id, candidate=new.id, episodes=playing.episodes) as runner:
+        if bank:
+            check_recalls(new, runner.suite)
         comparison = compare_afresh(runner, old, new, playing.seed, playing.episodes, margin, rule)
         printed = results.keep(runner, results.of_comparison(runner, comparison))
-    if as_json:
-        print_json(printed)
-    else:
-        summary.show_comparison(runner, (incumbent, candidate), comparison)
-    raise typer.Exit(0 if comparison.verdict.accepted else 1)
+    names = incumbent, candidate + " with lessons" * bool(bank)
+    answer(as_json, printed, summary.comparison_lines(runner, names, comparison))
+    raise Exit(0 if comparison.verdict.accepted else 1)

@@ -2,51 +2,56 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
-from typer import Option
+from typer import Argument, Option
 
-from memknack.cli.calling import Calling, role_option
+from memknack.cli.calling import Calling, model_option, role_option
 
 if TYPE_CHECKING:
     from memknack.learn.runs.jobs import Setup
     from memknack.learn.runs.runner import Runner
 
+MOST_EPISODES = 100_000
+RESUMES = "Stopped. The same command goes on from here."
+
 TaskName = Annotated[
     str,
-    typer.Argument(
-        metavar="TASK", help="maze, minihack, crafter, nethack, scienceworld, alfworld, replay:PATH or file.py:name."
+    Argument(
+        metavar="TASK",
+        help="Your own, as file.py:name; or maze, minihack, crafter, nethack, scienceworld, alfworld or replay:PATH.",
     ),
 ]
 Margin = Annotated[
     float | None,
-    Option(min=0, help="Points of score that a saving in tokens may cost. By default, a tenth of the incumbent's."),
+    Option(min=0, metavar="POINTS", help="The score that a saving in tokens may cost. By default, a tenth of it."),
 ]
 GateRule = Annotated[
     Literal["paired", "paper"],
     Option(case_sensitive=False, help="'paper' accepts any rise in the mean on fixed seeds, as AutoMem does."),
 ]
+_option = partial(Option, rich_help_panel="Playing episodes")
 
 
 @dataclass(frozen=True)
 class Playing(Calling):
     model: Annotated[str, role_option("agent", "The model that acts. 'reference' is scripted.")] = "reference"
-    memory_model: Annotated[str | None, Option(help="A second model, which keeps and consults the memory.")] = None
-    episodes: Annotated[int | None, Option(min=1, max=100_000, help="Episodes for each subtask.")] = None
-    seed: Annotated[int, Option(min=0, max=99_000_000, help="The first seed, or the seed of the experiment.")] = 42
-    out: Annotated[Path | None, Option(help="The run's folder. By default, one under runs/.")] = None
-    max_steps: Annotated[int | None, Option(min=1, help="Cut episodes off after this many steps.")] = None
+    memory_model: Annotated[str | None, model_option("A second model, which keeps and consults the memory.")] = None
+    episodes: Annotated[int | None, Option(min=1, max=MOST_EPISODES, help="Episodes for each subtask.")] = None
+    seed: Annotated[int, _option(min=0, max=99_000_000, help="The first seed, or the seed of the experiment.")] = 42
+    out: Annotated[Path | None, _option(metavar="FOLDER", help="The run's folder. By default, one under runs/.")] = None
+    max_steps: Annotated[int | None, _option(min=1, help="Cut episodes off after this many steps.")] = None
     on_crash: Annotated[
-        Literal["stop", "zero"], Option(case_sensitive=False, help="After a crashed episode: give no score, or 0.")
+        Literal["stop", "zero"], _option(case_sensitive=False, help="After a crashed episode: give no score, or 0.")
     ] = "stop"
-    workers: Annotated[int | None, Option(min=1, max=1024, help="Worker processes.")] = None
-    concurrency: Annotated[int | None, Option(min=1, max=512, help="Episodes at a time in each worker.")] = None
+    workers: Annotated[int | None, _option(min=1, max=1024, help="Worker processes.")] = None
+    concurrency: Annotated[int | None, _option(min=1, max=512, help="Episodes at a time in each worker.")] = None
     ray: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Play on a Ray cluster: auto, the head's HOST:PORT, or local.")
+        str | None, _option(metavar="ADDRESS", help="Play on a Ray cluster: auto, the head's HOST:PORT, or local.")
     ] = None
 
     def setup(self, task: str) -> "Setup":
@@ -71,7 +76,7 @@ class Playing(Calling):
             name = f"{command}-{Path(suite.name).name}"
             folder = RunFolder(self.out, settings) if self.out else RunFolder.under(Path("runs"), name, settings)
             stack.callback(folder.close)
-            progress = stack.enter_context(closing(TerminalProgress()))
+            progress = stack.enter_context(TerminalProgress())
             sizes = {"workers": self.workers, "concurrency": self.concurrency}
             runner = Runner(setup, suite, folder, progress, budget=budget, on_crash=self.on_crash, **sizes)
             stack.callback(runner.close)
@@ -79,6 +84,6 @@ class Playing(Calling):
             try:
                 yield runner
             except (KeyboardInterrupt, BudgetSpent):
-                progress.say("Stopped. The same command goes on from here.")
+                progress.say(RESUMES)
                 raise
             folder.finish()

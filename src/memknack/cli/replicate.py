@@ -1,44 +1,54 @@
 """`memknack replicate`."""
 
 import sys
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Exit, Option, confirm
 
-from memknack.cli.calling import grouped, role_option
-from memknack.cli.common import AsJson, print_json
-from memknack.cli.install import Yes
-from memknack.cli.opening import show
-from memknack.cli.playing import Playing
+from memknack.cli.calling import grouped, model_option, role_option
+from memknack.cli.options import AsJson, Yes
+from memknack.cli.output import answer
+from memknack.cli.playing import MOST_EPISODES, RESUMES, Playing
+from memknack.ui.terminal import show
 
 
 @partial(grouped, without=("memory_model", "text_tools"))
 def replicate(
     games: Annotated[
-        list[str] | None, Argument(metavar="[GAME]...", help="crafter, minihack or nethack. By default, all three.")
+        list[str] | None, Argument(metavar="GAME", help="crafter, minihack or nethack. By default, all three.")
     ] = None,
     only_estimate: Annotated[bool, Option("--estimate", help="Show what it may cost, and stop.")] = False,
     reviewer: Annotated[str, role_option("reviewer", "Who revises the scaffold in loop 1.")] = "rules",
     curator: Annotated[
-        str | None, Option(help="Who chooses loop 2's data and recipe. By default the settings file's, or --reviewer.")
+        str | None, model_option("Who chooses loop 2's data and recipe. By default the settings file's, or --reviewer.")
     ] = None,
-    adapters: Annotated[Path | None, Option(help="The folder in which the server looks for adapters.")] = None,
-    weights: Annotated[str | None, Option(help="The model as `vllm serve` was given it, if not by its name.")] = None,
+    adapters: Annotated[
+        Path | None, Option(metavar="FOLDER", help="The folder in which the server looks for adapters.")
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="NAME", help="The model as `vllm serve` was given it, if not by its name.")
+    ] = None,
     rounds: Annotated[int, Option(min=0, max=1000, help="Rounds of loop 1.")] = 5,
     candidates: Annotated[int, Option(min=1, max=100, help="The most to try in one round.")] = 6,
     trials: Annotated[int, Option(min=0, max=100, help="Adapters to train in loop 2. 0 leaves it out.")] = 5,
-    collect: Annotated[int | None, Option(min=1, max=100_000, help="Episodes of each subtask to learn from.")] = None,
-    recipe: Annotated[list[str] | None, Option(help="NAME=VALUE, such as processes=4. Repeatable.")] = None,
+    collect: Annotated[
+        int | None, Option(min=1, max=MOST_EPISODES, help="Episodes of each subtask to learn from.")
+    ] = None,
+    recipe: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A setting for training, such as processes=4. Repeatable.")
+    ] = None,
     *,
     playing: Playing,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run AutoMem's experiment on your own model server, and print its table beside the published one."""
+    """Run AutoMem's experiment on your own model server.
+
+    It estimates the cost first, and at the end prints its table beside the published one.
+    """
     from memknack.learn.replication.estimate import estimate
     from memknack.learn.replication.experiment import Replication
     from memknack.learn.replication.plan import Plan, as_in_the_paper, entries_for
@@ -65,13 +75,13 @@ def replicate(
     costs = {entry.game: estimate(plan, entry) for entry in plan.entries}
     show(estimate_lines(plan, costs), aside=as_json or not only_estimate)
     if only_estimate:
-        if as_json:
-            print_json({"estimate": costs, "departures": {each.game: plan.departures(each) for each in plan.entries}})
+        departures = {entry.game: plan.departures(entry) for entry in plan.entries}
+        answer(as_json, {"estimate": costs, "departures": departures}, ())
         return
-    if sys.stdin.isatty() and not (yes or typer.confirm("Start?", err=True)):
-        raise typer.Exit(1)
+    if sys.stdin.isatty() and not (yes or confirm("Start?", err=True)):
+        raise Exit(1)
     folder, budget = playing.out or Path("runs", "automem"), playing.new_budget()
-    with redirect_stdout(sys.stderr), closing(TerminalProgress()) as progress:
+    with redirect_stdout(sys.stderr), TerminalProgress() as progress:
         try:
             results = Replication(
                 plan=plan,
@@ -83,9 +93,8 @@ def replicate(
                 on_crash=playing.on_crash,
             ).run()
         except (KeyboardInterrupt, BudgetSpent):
-            progress.say("Stopped. The same command goes on from here.")
+            progress.say(RESUMES)
             raise
-    if as_json:
-        print_json({"games": results, "estimate": costs, "folder": folder, "spent": budget.spent})
-    else:
-        show([*result_lines(results), f"This command made {wording.spending(budget.spent)}. The runs are in {folder}"])
+    data = {"games": results, "estimate": costs, "folder": folder, "spent": budget.spent}
+    spent = f"This command made {wording.spending(budget.spent)}. The runs are in {folder}"
+    answer(as_json, data, [*result_lines(results), spent])

@@ -5,32 +5,36 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from memknack.cli.common import AsJson, print_json
+from memknack.cli.help import Command, new_group
+from memknack.cli.options import AsJson
+from memknack.cli.output import answer
 from memknack.errors import MemknackError
-from memknack.ui.terminal import printable
+from memknack.ui.terminal import show
 
-app = typer.Typer(help="Copy, check, render and compare scaffolds.", no_args_is_help=True, rich_markup_mode=None)
-Source = Annotated[str, typer.Argument(metavar="SCAFFOLD", help="A built-in scaffold or a folder.")]
+scaffold = new_group("scaffold", "Copy, check, render and compare scaffolds, to edit one by hand.")
+Source = Annotated[str, Argument(metavar="SCAFFOLD", help="A built-in scaffold or a folder.")]
 
 
-@app.command()
-def copy(source: Source, folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
+@scaffold.command(cls=Command)
+def copy(source: Source, folder: Annotated[Path, Argument(metavar="FOLDER", help="A new folder.")]) -> None:
     """Copy a scaffold into a folder, to edit it."""
     from memknack.scaffold import load_scaffold, save_scaffold
 
-    scaffold = load_scaffold(source)
+    loaded = load_scaffold(source)
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise MemknackError(f"{folder} is not empty; name a new folder")
-    save_scaffold(scaffold.texts, folder)
-    print(f"Copied {source} to {folder}. `memknack scaffold format` says what its files may hold.")
+    save_scaffold(loaded.texts, folder)
+    show([f"Copied {source} to {folder}. `memknack scaffold format` says what its files may hold."])
 
 
-@app.command()
+@scaffold.command(cls=Command)
 def check(
     source: Source,
-    task: Annotated[str | None, typer.Option(help="Also run its hooks on some random steps of this task.")] = None,
+    task: Annotated[
+        str | None, Option("--task", metavar="TASK", help="Also run its hooks on some random steps of this task.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a scaffold, and print its id."""
@@ -38,40 +42,48 @@ def check(
     from memknack.scaffold import load_scaffold
     from memknack.tasks import load_suite
 
-    scaffold = load_scaffold(source)
+    loaded = load_scaffold(source)
     with redirect_stdout(sys.stderr):
-        check_playable(scaffold, load_suite(task) if task else None)
-    if as_json:
-        print_json({"id": scaffold.id, "parts": scaffold.parts, "files": list(scaffold.texts)})
-    else:
-        print(f"{source} is sound. Its id is {scaffold.id}, and it has {', '.join(scaffold.parts) or 'no memory'}.")
+        check_playable(loaded, load_suite(task) if task else None)
+    said = f"{source} is sound. Its id is {loaded.id}, and it has {', '.join(loaded.parts) or 'no memory'}."
+    answer(as_json, {"id": loaded.id, "parts": loaded.parts, "files": list(loaded.texts)}, [said])
 
 
-@app.command()
+@scaffold.command(cls=Command)
 def render(
     source: Source,
-    task: Annotated[str | None, typer.Option(help="Take the observations from random play of this task.")] = None,
-    step: Annotated[int, typer.Option(min=0, max=10_000, help="The step to show.")] = 5,
+    task: Annotated[
+        str | None, Option("--task", metavar="TASK", help="Take the observations from random play of this task.")
+    ] = None,
+    step: Annotated[int, Option(min=0, max=10_000, help="The step to show.")] = 5,
 ) -> None:
-    """Print the prompts as a model would get them. No model is called, so only hooks fill the memory."""
+    """Print the prompts as a model would get them.
+
+    No model is called, so only hooks fill the memory.
+    """
     from memknack.learn import smoke
     from memknack.scaffold import load_scaffold
     from memknack.tasks import load_suite
 
-    print(printable(smoke.render(load_scaffold(source), load_suite(task) if task else None, step)))
+    with redirect_stdout(sys.stderr):
+        prompts = smoke.render(load_scaffold(source), load_suite(task) if task else None, step)
+    show([prompts])
 
 
-@app.command()
-def diff(before: Source, after: Source) -> None:
+@scaffold.command(cls=Command)
+def diff(
+    before: Annotated[str, Argument(metavar="A", help="A built-in scaffold or a folder.")],
+    after: Annotated[str, Argument(metavar="B", help="Another.")],
+) -> None:
     """Print the differences between two scaffolds."""
     from memknack.scaffold import diff_texts, load_scaffold
 
-    print(printable(diff_texts(load_scaffold(before).texts, load_scaffold(after).texts)) or "They are the same.")
+    show([diff_texts(load_scaffold(before).texts, load_scaffold(after).texts) or "They are the same."])
 
 
-@app.command("format")
+@scaffold.command("format", cls=Command)
 def show_format() -> None:
-    """Print the reference of the format."""
+    """Print what a scaffold's files may hold."""
     from memknack.scaffold import reference_text
 
     print(reference_text(), end="")

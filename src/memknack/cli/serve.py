@@ -1,35 +1,52 @@
-"""The server, and the outcomes of what it has seen: serve, outcome and effect."""
+"""The commands that serve a store: serve, ui and mcp."""
 
 import sys
-from datetime import datetime
+import threading
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from memknack.cli.calling import Calling, grouped, role_option
-from memknack.cli.common import AsJson, SpaceName, StorePath, print_json
-from memknack.cli.opening import opened, show
+from memknack.cli.calling import Calling, WatcherModel, grouped
+from memknack.cli.opening import opened, store_path
+from memknack.cli.options import (
+    AsJson,
+    Blocking,
+    LogOnly,
+    PolicyScaffold,
+    SpaceName,
+    StorePath,
+    WatcherMode,
+    Withhold,
+    scaffold_option,
+)
+from memknack.cli.output import answer
 from memknack.errors import MemknackError
 
-PORT = 8642
-_VERDICTS = {**dict.fromkeys(("pass", "true"), True), **dict.fromkeys(("fail", "false"), False)}
+Port = Annotated[int, Option(min=0, max=65535, help="The port to listen on. With 0, any that is free.")]
 
 
 @grouped
 def serve(
-    port: Annotated[int, Option(min=0, max=65535, help="With 0, any that is free.")] = PORT,
-    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs --tokens.")] = "127.0.0.1",
+    upstream: Annotated[
+        str | None, Option(metavar="URL", help="The base URL that your SDK had. It turns the proxy on.")
+    ] = None,
+    port: Port = 8642,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="The address to listen on. Any but loopback needs --tokens.")
+    ] = "127.0.0.1",
     tokens: Annotated[bool, Option("--tokens", help="Serve only those who have a token.")] = False,
-    upstream: Annotated[str | None, Option(help="The base URL that your SDK had. It turns the proxy on.")] = None,
-    model: Annotated[str, role_option("watcher", "The watcher: 'rules', which needs no model, or a model.")] = "rules",
-    scaffold: Annotated[str | None, Option(help="A scaffold with the watcher's prompts and settings.")] = None,
-    mode: Annotated[str | None, Option(help="selective, always, bank, advice or retrieval.")] = None,
-    blocking: Annotated[bool, Option("--blocking", help="Have each request wait for the watcher's model.")] = False,
-    log_only: Annotated[bool, Option("--log-only", help="Log the reminders, and send none.")] = False,
+    model: WatcherModel = "rules",
+    scaffold: Annotated[str | None, scaffold_option("A scaffold with the watcher's prompts and settings.")] = None,
+    mode: WatcherMode = None,
+    blocking: Blocking = False,
+    log_only: LogOnly = False,
     transient: Annotated[bool, Option("--transient", help="Show each reminder once, where the API allows.")] = False,
-    withhold: Annotated[float, Option(help="Give no memory to this share of conversations, from 0 to 1.")] = 0.0,
-    learn: Annotated[str | None, Option(help="Write each episode's lessons: by 'rules', or by a model.")] = None,
-    dream_every: Annotated[int | None, Option(help="Rewrite the lessons after so many episodes.")] = None,
+    withhold: Withhold = 0.0,
+    learn: Annotated[
+        str | None, Option(metavar="MODEL", help="Write each episode's lessons: by 'rules', or by a model.")
+    ] = None,
+    dream_every: Annotated[int | None, Option(help="Dream after so many episodes.")] = None,
     idle_minutes: Annotated[float, Option(help="So long a silence ends an episode.")] = 30.0,
     *,
     calling: Calling,
@@ -37,12 +54,15 @@ def serve(
     space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Serve the proxy, which gives any agent reminders, with hooks, MCP over HTTP and the viewer."""
+    """Serve the proxy, which gives an unchanged agent reminders.
+
+    The same port has the viewer, MCP over HTTP and the hooks of coding agents.
+    """
     from memknack.connect.live import Conversations
     from memknack.connect.server import build_app, listen, run, url_of
     from memknack.connect.server.parts import all_parts
     from memknack.connect.server.starting import checked_learning, door_for, log_to_stderr, refuse_circle
-    from memknack.roles.dreamer.unattended import open_unless_rules
+    from memknack.models import open_unless_rules
     from memknack.ui.serving import access_lines, serving_lines
 
     options = calling.model_options
@@ -69,44 +89,71 @@ def serve(
             def ready() -> None:
                 path, address = memory.space.store.path, listener.getsockname()[0]
                 lines = serving_lines(url, upstream, path, space, model, conversations.spec, withhold)
-                print_json({"url": url}) if as_json else show([*lines, *access_lines(address, tokens)])
+                answer(as_json, {"url": url}, [*lines, *access_lines(address, tokens)])
                 sys.stdout.flush()
 
             run(build_app(all_parts(memory, conversations, upstream, transient, learning, door), door), listener, ready)
 
 
-def outcome(
-    episode: Annotated[str, Argument(help="An episode's id or its start, a conversation's name, or 'last'.")],
-    score: Annotated[str, Argument(help="From 0 to 100, or pass or fail.")],
+def ui(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="PATH", exists=True, help="A store, runs, or folders of runs. By default, ./runs."),
+    ] = None,
+    port: Port = 8643,
+    browser: Annotated[bool, Option(help="Open it in your browser, when started from a terminal.")] = True,
+    scaffold: PolicyScaffold = None,
     store: StorePath = None,
     space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Say how an episode turned out. That ends it."""
-    from memknack.connect.live import report_outcome
+    """Browse memory, episodes and what was learned, in your browser."""
+    import webbrowser
 
-    try:
-        value = 100.0 * _VERDICTS[score.lower()] if score.lower() in _VERDICTS else float(score)
-    except ValueError:
-        raise MemknackError(f"a score is a number from 0 to 100, or pass or fail, not {score!r:.80}") from None
-    with opened(store, space, quiet=True) as memory:
-        found = report_outcome(memory.space, episode, value)
-    if as_json:
-        print_json({"episode": found, "score": value})
-    else:
-        show([f"The episode {found} has the score {value:g} of 100."])
+    from memknack.connect.server import listen, run, url_of
+    from memknack.connect.server.viewing import viewer_app
+    from memknack.ui.viewer import first_page
+
+    folders, files = [path for path in paths or () if path.is_dir()], [path for path in paths or () if path.is_file()]
+    if len(files) > 1:
+        raise MemknackError(f"the viewer shows one store at a time, and both {files[0]} and {files[1]} are files")
+    page = first_page(folders)
+    # Your usual store may be yet to begin. One that you name, with no run to look at, is more likely misspelt.
+    create = store is None or bool(folders)
+    with listen(port) as listener, opened(files[0] if files else store, space, scaffold, create=create) as memory:
+        url = url_of(listener) + page
+
+        def ready() -> None:
+            answer(as_json, {"url": url}, [f"Showing {memory.space.store.path} at {url}"])
+            sys.stdout.flush()
+            if browser and sys.stdout.isatty():
+                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # a text browser blocks
+
+        run(viewer_app(memory.space, folders), listener, ready)
 
 
-def effect(
-    since: Annotated[datetime | None, Option(help="Only the conversations that began from this day or time.")] = None,
+def mcp(
+    read_only: Annotated[bool, Option("--read-only", help="Offer no tool that writes.")] = False,
+    untrusted: Annotated[bool, Option("--untrusted", help="Mark all that the model writes untrusted.")] = False,
+    hooks: Annotated[
+        str | None, Option(metavar="AGENT", help="Serve the project's space, and take this coding agent's hooks too.")
+    ] = None,
+    scaffold: PolicyScaffold = None,
     store: StorePath = None,
     space: SpaceName = "default",
-    as_json: AsJson = False,
 ) -> None:
-    """Compare the outcomes of conversations that had memory with those from which it was withheld."""
-    from memknack.learn.effect import measure_effect, trials_in
-    from memknack.ui.effect import effect_lines
+    """Serve one space to an MCP client, over stdin and stdout."""
+    if hooks:
+        from memknack.connect.coding.clients import client_named
+        from memknack.connect.coding.serving import serve_client
+        from memknack.memory.location import absolute
 
-    with opened(store, space, quiet=True) as memory:
-        measured = measure_effect(trials_in(memory.space, since.timestamp() if since else 0.0))
-    print_json(measured) if as_json else show(effect_lines(measured))
+        if scaffold or space != "default":
+            raise MemknackError("with --hooks the space is the project's, so --space and --scaffold cannot be given")
+        serve_client(absolute(store_path(store)), client_named(hooks), read_only=read_only, untrusted=untrusted)
+        return
+    from memknack.api import Memory
+    from memknack.connect.mcp import serve_stdio
+
+    with Memory(store_path(store), space, scaffold) as memory:
+        serve_stdio(memory, read_only=read_only, untrusted=untrusted)

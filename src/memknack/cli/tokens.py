@@ -2,65 +2,63 @@
 
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from memknack.cli.common import AsJson, StorePath, _space, print_json
-from memknack.cli.opening import opened, show
+from memknack.cli.help import Command, new_group
+from memknack.cli.opening import opened
+from memknack.cli.options import AsJson, StorePath, space_named
+from memknack.cli.output import answer
 from memknack.errors import MemknackError
+from memknack.ui.terminal import show
 
-app = typer.Typer(help="Create, list and revoke the server's tokens.", no_args_is_help=True, rich_markup_mode=None)
+token = new_group("token", "Create, list and revoke the tokens of a shared server.")
 
 
-@app.command()
+@token.command(cls=Command)
 def create(
-    name: Annotated[str, Argument(help="Whose it is. The log will show this name.")],
-    space: Annotated[list[str] | None, Option(metavar="SPACE", help="One that it reaches. Repeat it for more.")] = None,
+    name: Annotated[str, Argument(metavar="NAME", help="Whose it is. The log will show this name.")],
+    space: Annotated[list[str] | None, Option(metavar="NAME", help="A space that it reaches. Repeatable.")] = None,
     all_spaces: Annotated[bool, Option("--all-spaces", help="It reaches every space, and the run folders.")] = False,
     write: Annotated[bool, Option("--write", help="It may write as well as read.")] = False,
     days: Annotated[float | None, Option(help="It expires after so many days. By default, never.")] = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a token, and print it. It is shown only this once."""
+    """Make a token, and print it this once."""
     from memknack.memory.tokens import Tokens
     from memknack.ui.serving import token_line
 
     if bool(space) == all_spaces:
         raise MemknackError("say what the token reaches: either --space NAME, once for each, or --all-spaces")
-    with opened(store, "default", create=True) as memory:
-        secret, token = Tokens(memory.space.store).create(name, map(_space, space) if space else None, write, days)
-    if as_json:
-        print_json({"token": secret, "created": token})
-    else:
-        show([token_line(token), "Keep it safe, since it cannot be shown again:"], aside=True)
-        print(secret)
+    with opened(store, create=True) as memory:
+        secret, made = Tokens(memory.space.store).create(name, map(space_named, space) if space else None, write, days)
+    if not as_json:
+        show([token_line(made), "Keep it safe, since it cannot be shown again:"], aside=True)
+    answer(as_json, {"token": secret, "created": made}, [secret])
 
 
-@app.command("list")
+@token.command("list", cls=Command)
 def list_(store: StorePath = None, as_json: AsJson = False) -> None:
     """List the tokens, without their secrets."""
     from memknack.memory.tokens import Tokens
     from memknack.ui.serving import token_line
 
-    with opened(store, "default", quiet=True) as memory:
+    with opened(store, quiet=True) as memory:
         tokens = Tokens(memory.space.store).all()
-    if as_json:
-        print_json({"tokens": tokens})
-    else:
-        show([*map(token_line, tokens)] or ["There are no tokens. Make one with: memknack token create NAME --space S"])
+    if_none = "There are no tokens. Make one with: memknack token create NAME --space SPACE"
+    answer(as_json, {"tokens": tokens}, map(token_line, tokens), if_none)
 
 
-@app.command()
+@token.command(cls=Command)
 def revoke(
-    name: Annotated[str, Argument(help="Its name, or the token itself.")],
+    name: Annotated[str, Argument(metavar="NAME", help="Its name, or the token itself.")],
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Revoke a token. A running server refuses its next request."""
+    """Revoke a token, at once on a running server too."""
     from memknack.memory.tokens import Tokens
     from memknack.ui.serving import token_line
 
-    with opened(store, "default", quiet=True) as memory:
-        token = Tokens(memory.space.store).revoke(name)
-    print_json({"revoked": token}) if as_json else show([token_line(token)])
+    with opened(store, quiet=True) as memory:
+        revoked = Tokens(memory.space.store).revoke(name)
+    answer(as_json, {"revoked": revoked}, [token_line(revoked)])

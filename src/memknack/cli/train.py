@@ -6,43 +6,51 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from memknack.cli.calling import grouped, role_option
-from memknack.cli.common import AsJson, print_json
-from memknack.cli.playing import Playing, TaskName
-
-_MOST = 100_000
+from memknack.cli.calling import grouped, model_option, role_option
+from memknack.cli.options import AsJson, scaffold_option
+from memknack.cli.output import answer
+from memknack.cli.playing import MOST_EPISODES, Playing, TaskName
 
 
 @partial(grouped, without=("model", "memory_model", "episodes"))
 def train(
     role: Annotated[str, Argument(metavar="ROLE", help="log, plan, specialist (which is both), dreamer or watcher.")],
     task: TaskName,
-    model: Annotated[str, Option(help="The model to train, as local:NAME_OR_PATH[+ADAPTER].")],
+    model: Annotated[str, model_option("The model to train, as local:NAME_OR_PATH[+ADAPTER].")],
     playing: Playing,
     method: Annotated[
         Literal["sft", "grpo"] | None, Option(case_sensitive=False, help="By default, the role's own.")
     ] = None,
-    actor: Annotated[str, role_option("agent", "The frozen model that acts. 'reference' is scripted.")] = "reference",
-    scaffold: Annotated[str | None, Option(help="A built-in or a folder. By default, the role's own.")] = None,
-    episodes: Annotated[int | None, Option(min=1, max=_MOST, help="Held-out episodes for each subtask.")] = None,
-    gate_episodes: Annotated[int | None, Option(min=1, max=_MOST, help="The same, for the gate.")] = None,
-    collect: Annotated[int | None, Option(min=1, max=_MOST, help="The same, to learn from.")] = None,
+    agent: Annotated[str, role_option("agent", "The frozen model that acts. 'reference' is scripted.")] = "reference",
+    scaffold: Annotated[str | None, scaffold_option("A built-in or a folder. By default, the role's own.")] = None,
+    episodes: Annotated[
+        int | None, Option(min=1, max=MOST_EPISODES, help="Held-out episodes for each subtask.")
+    ] = None,
+    gate_episodes: Annotated[
+        int | None, Option(min=1, max=MOST_EPISODES, help="Episodes of each subtask for the gate.")
+    ] = None,
+    collect: Annotated[
+        int | None, Option(min=1, max=MOST_EPISODES, help="Episodes of each subtask to learn from.")
+    ] = None,
     sources: Annotated[
         list[str] | None,
         Option("--from", metavar="STORE", help="Learn from the episodes of this store or run instead. Repeatable."),
     ] = None,
     rounds: Annotated[int | None, Option(min=1, max=100, help="Adapters to train and judge in turn.")] = None,
-    curator: Annotated[str | None, Option(help="Who selects the decisions: 'rules', or a model.")] = None,
-    reviewer: Annotated[str | None, Option(help="Who chooses each round's data and recipe: the same.")] = None,
+    curator: Annotated[str | None, model_option("Who selects the decisions: 'rules', or a model.")] = None,
+    reviewer: Annotated[
+        str | None, model_option("Who chooses each round's data and recipe: 'rules', or a model.")
+    ] = None,
     recipe: Annotated[
-        list[str] | None, Option(help="automem, auto-dreamer, or NAME=VALUE, such as rank=8. Repeatable.")
+        list[str] | None, Option(metavar="NAME=VALUE", help="Such as rank=8; or automem, or auto-dreamer. Repeatable.")
     ] = None,
     data_only: Annotated[bool, Option("--data-only", help="Write the examples, and stop before training.")] = False,
-    writer: Annotated[str | None, Option(help="dreamer: who writes its lessons, 'rules' or a model.")] = None,
+    writer: Annotated[str | None, model_option("dreamer: who writes its lessons, 'rules' or a model.")] = None,
     warm_start: Annotated[
-        int | None, Option(min=0, max=_MOST, help="dreamer and watcher: how many examples SFT gets. 0 skips it.")
+        int | None,
+        Option(min=0, max=MOST_EPISODES, help="dreamer and watcher: how many examples SFT gets. 0 skips it."),
     ] = None,
-    teacher: Annotated[str | None, Option(help="watcher: whose answers it learns from, 'rules' or a model.")] = None,
+    teacher: Annotated[str | None, model_option("watcher: whose answers it learns from, 'rules' or a model.")] = None,
     speaking_cost: Annotated[float | None, Option(help="watcher: the points of score that a reminder costs.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -52,7 +60,7 @@ def train(
     from memknack.learn.training.tuning import require_training
     from memknack.memory.location import locate
     from memknack.models import model_for, resolve
-    from memknack.ui.training import show_training
+    from memknack.ui.training import training_lines
 
     role = role.strip().lower()
     own: dict[str, object] = {
@@ -61,9 +69,11 @@ def train(
         "--curator": curator,
         "--reviewer": reviewer,
         "--writer": writer,
+        "--data-only": data_only or None,
+        "--teacher": teacher,
+        "--warm-start": warm_start,
+        "--speaking-cost": speaking_cost,
     }
-    own |= {"--data-only": data_only or None, "--teacher": teacher}
-    own |= {"--warm-start": warm_start, "--speaking-cost": speaking_cost}
     method = trainers.choose_method(role, method, [option for option, value in own.items() if value is not None])
     base, start = locate_model(resolve(model).name)
     settings = Settings(
@@ -88,7 +98,7 @@ def train(
     )
     require_training()
     try:
-        with dataclasses.replace(playing, model=actor).runner("train", task, **settings.identity) as runner:
+        with dataclasses.replace(playing, model=agent).runner("train", task, **settings.identity) as runner:
             training = Training(
                 settings=settings,
                 runner=runner,
@@ -99,12 +109,6 @@ def train(
             )
             outcome, result = trainers.train(training)
     except trainers.DataWritten as written:
-        if as_json:
-            print_json({"data": written.args[0]})
-        else:
-            print(written.args[0])
+        answer(as_json, {"data": written.args[0]}, [str(written.args[0])])
         return
-    if as_json:
-        print_json(result)
-    else:
-        show_training(settings, outcome)
+    answer(as_json, result, training_lines(settings, outcome))

@@ -40,11 +40,12 @@ def dream_data(dream: Dream, usage: Usage) -> dict[str, Any]:
         "problems": dream.problems,
         "waiting": dream.waiting,
         "refusal": dream.refusal or None,
-        "usage": usage,
+        "spent": usage,
     }
 
 
-def dream_lines(dream: Dream, usage: Usage) -> Iterator[str]:
+def dream_lines(dream: Dream, usage: Usage, place: str) -> Iterator[str]:
+    """`place` holds the options that lead a suggested command to this store and space."""
     if dream.episodes:
         yield f"The writer read {counted(dream.episodes, 'new episode')}."
     if dream.applied:
@@ -53,7 +54,7 @@ def dream_lines(dream: Dream, usage: Usage) -> Iterator[str]:
             yield f"  and {len(dream.added) - _MOST:,} more"
         yield from _lost_lines(dream)
         yield f"Rewrote {_change(dream)}"
-        yield "`memknack lessons` shows the bank, and `memknack dream --undo` puts it back."
+        yield f"`memknack lessons{place}` shows the bank, and `memknack dream --undo{place}` puts it back."
     elif dream.refusal:
         yield f"The dream was not applied: {dream.refusal}."
     elif dream.removed:
@@ -67,10 +68,10 @@ def dream_lines(dream: Dream, usage: Usage) -> Iterator[str]:
         elif not dream.episodes:
             yield "--all rewrites the whole bank, and --reread has a model write from old episodes too."
     if dream.waiting:
-        yield f"Waiting for your approval: {counted(dream.waiting, 'lesson')}. See `memknack pending`."
+        yield f"Waiting for your approval: {counted(dream.waiting, 'lesson')}. See `memknack pending{place}`."
     yield from (f"problem: {problem}" for problem in dream.problems)
     if usage.calls:
-        yield f"Spent {spending(usage)}."
+        yield f"This command made {spending(usage)}."
 
 
 def diff_lines(dream: Dream) -> Iterator[str]:
@@ -106,9 +107,9 @@ def undone_data(event: Event, before: Sequence[Lesson], after: Sequence[Lesson])
     return sizes | {"position": event.position, "removed": event.removed, "restored": event.added}
 
 
-def undone_lines(data: dict[str, Any]) -> Iterator[str]:
+def undone_lines(data: dict[str, Any], place: str) -> Iterator[str]:
     restored, removed = (counted(len(data[name]), "lesson") for name in ("restored", "removed"))
-    yield f"Put {restored} back in place of {removed}. `memknack undo {data['position']}` redoes the dream."
+    yield f"Put {restored} back in place of {removed}. `memknack undo {data['position']}{place}` redoes the dream."
 
 
 def _change(dream: Dream) -> str:

@@ -12,7 +12,8 @@ from memknack.ui.wording import figure
 def effect_lines(effect: Effect) -> Iterator[str]:
     given, withheld, gain = effect.with_memory, effect.withheld, effect.gain
     if not (_size(given) or _size(withheld)):
-        yield "No conversation has been part of a draw. Start the server with --withhold 0.5, and report outcomes."
+        yield "No conversation has been part of a draw. Give `serve` or `install` --withhold 0.5, and report outcomes."
+        yield "To test an agent that you can run again, use `memknack compare`."
         return
     yield f"With memory  {_scored(given)}"
     yield f"Withheld     {_scored(withheld)}"

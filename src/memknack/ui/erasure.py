@@ -22,7 +22,7 @@ def erasure_data(forgotten: Forgotten, done: bool) -> dict[str, Any]:
     }
 
 
-def erasure_lines(forgotten: Forgotten, done: bool) -> Iterator[str]:
+def erasure_lines(forgotten: Forgotten, done: bool, place: str = "") -> Iterator[str]:
     entries, derived, copies = forgotten.entries, set(forgotten.derived), forgotten.copies
     yield (
         f"{'Erased' if done else 'Would erase'} {counted(len(entries), 'entry', 'entries')}"
@@ -44,9 +44,9 @@ def erasure_lines(forgotten: Forgotten, done: bool) -> Iterator[str]:
             f"warning: this {'has changed' if done else 'would change'} the history of "
             f"{counted(len(broken), 'live conversation')}: {', '.join(broken[:_MOST])}{', ...' * (len(broken) > _MOST)}"
         )
-        yield ("  A provider that binds thinking to its history refuses such a conversation until it is compacted.")
+        yield "  A provider that binds thinking to its history refuses such a conversation until it is compacted."
     if copies:
         yield (
             f"The same text {'is still' if done else 'would stay'} in {id_list(copies, _MOST)}. "
-            "To erase one: memknack forget --id NUMBER"
+            f"To erase one: memknack forget --id NUMBER{place}"
         )

@@ -1,6 +1,7 @@
 """Progress on stderr: a bar in a terminal, and an occasional line in a log."""
 
 import time
+from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -33,6 +34,12 @@ class TerminalProgress:
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def _start_bar(self) -> Progress:
         label, count = (TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[count]}"))

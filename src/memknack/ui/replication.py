@@ -1,6 +1,6 @@
 """A replication's estimate and its tables, as lines of plain text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 
 from memknack.learn.replication import estimate, paper
@@ -8,6 +8,7 @@ from memknack.learn.replication.experiment import GAINS, Replicated
 from memknack.learn.replication.plan import Plan
 from memknack.learn.stats import Estimate
 from memknack.ui import wording
+from memknack.ui.table import table_lines
 
 _ARMS = {
     "none": "no memory *",
@@ -37,8 +38,7 @@ def estimate_lines(plan: Plan, costs: Mapping[str, estimate.Cost]) -> Iterator[s
         values = [getattr(cost, name) for cost in costs.values()]
         values += [None if None in values else sum(values)] * (len(costs) > 1)
         rows.append([title, *("unknown" if value is None else form.format(value) for value in values)])
-    yield from _aligned(rows)
-    yield ""
+    yield from table_lines(rows[0], rows[1:])
     yield f"This assumes {estimate.STEP.input_tokens:,} input and {estimate.STEP.output_tokens} output tokens a step,"
     yield f"and the speed of {paper.MODEL}. It leaves out the LoRA training."
     for entry in plan.entries:
@@ -65,7 +65,7 @@ def _game_lines(result: Replicated) -> Iterator[str]:
         theirs = [f"{published.writes_per_search[name]:.2f}"] if published else []
         ours = wording.measure("writes_per_search", result.arms[name].measures.writes_per_search)[1]
         rows.append([f"writes per search, {_ARMS[name]}", *theirs, ours, ""])
-    yield from (*_aligned(rows), "")
+    yield from table_lines(rows[0], rows[1:])
     yield f"Played by {result.played_by}. Episodes behind each score: {result.arms['v0'].held_out.score.n}."
     if result.departures:
         yield f"This is not the paper's experiment, so its figures are not shown: {'; '.join(result.departures)}."
@@ -82,10 +82,3 @@ def _score(score: Estimate) -> str:
 
 def _plus_minus(mean: float, stderr: float | None) -> str:
     return f"{mean:.2f}" + ("" if stderr is None else f" ± {stderr:.2f}")
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Never cut to the terminal's width, since a shortened figure would be another figure."""
-    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for title, *cells in rows:
-        yield "   ".join([title.ljust(first), *map(str.rjust, cells, rest)]).rstrip()

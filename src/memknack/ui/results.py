@@ -15,6 +15,8 @@ from memknack.scaffold import Scaffold
 
 Json = dict[str, object]
 
+_VERDICT = ("accepted", "outcome", "reason", "pairs", "pairs_needed", "gain", "interval", "p_value", "saving", "margin")
+
 
 def keep(runner: Runner, printed: Json) -> Json:
     """Leaves it in the run's folder too, for the viewer."""
@@ -28,11 +30,11 @@ def of_run(runner: Runner, scaffold: Scaffold, played: Sequence[Result]) -> Json
         | ({"crash": each.crash} if each.crash else {})
         for each in played
     ]
-    return {**_summary(Summary.of(played)), "scaffold": scaffold.id, **_context(runner), "episodes": episodes}
+    return {**summary_data(Summary.of(played)), "scaffold": scaffold.id, **context_data(runner), "episodes": episodes}
 
 
 def of_comparison(runner: Runner, comparison: Comparison) -> Json:
-    return {**_comparison(comparison), **_context(runner)}
+    return {**comparison_data(comparison), **context_data(runner)}
 
 
 def of_evolution(runner: Runner, journal: Journal, report: Path) -> Json:
@@ -44,19 +46,20 @@ def of_evolution(runner: Runner, journal: Journal, report: Path) -> Json:
             "start": _arm(held_out.versions[0]),
             "best": _arm(held_out.versions[-1]),
         },
-        "gain": {"over_none": _gain(held_out.over_none), "over_start": _gain(held_out.over_start)},
-        "parts": {part: _gain(gain) for part, gain in held_out.parts.items()},
+        "gain": {"over_none": gain_data(held_out.over_none), "over_start": gain_data(held_out.over_start)},
+        "parts": {part: gain_data(gain) for part, gain in held_out.parts.items()},
         "others": {
-            arm.name: {**_arm(arm), "over_none": _gain(held_out.others_over_none[arm.name])} for arm in held_out.others
+            arm.name: {**_arm(arm), "over_none": gain_data(held_out.others_over_none[arm.name])}
+            for arm in held_out.others
         },
         "candidates": [_attempt(attempt) for attempt in journal.attempts if attempt.proposal.texts is not None],
         "best": runner.folder.path / "best",
         "report": report,
-        **_context(runner),
+        **context_data(runner),
     }
 
 
-def _context(runner: Runner) -> Json:
+def context_data(runner: Runner) -> Json:
     return {
         "task": runner.suite.name,
         "played_by": runner.played_by,
@@ -66,12 +69,12 @@ def _context(runner: Runner) -> Json:
     }
 
 
-def _summary(summary: Summary) -> Json:
+def summary_data(summary: Summary) -> Json:
     return {
         "score": summary.score.mean,
         # One episode has no spread to measure; `interval` is then null.
         "stderr": summary.score.stderr or 0.0,
-        "interval": _interval(summary.score),
+        "interval": interval_data(summary.score),
         "n": summary.score.n,
         "crashed": summary.crashed,
         "input_tokens_per_step": summary.input_tokens_per_step.mean,
@@ -79,38 +82,26 @@ def _summary(summary: Summary) -> Json:
 
 
 def _arm(arm: Arm) -> Json:
-    return {**_summary(arm.summary), "scaffold": arm.scaffold}
+    return {**summary_data(arm.summary), "scaffold": arm.scaffold}
 
 
-def _gain(gain: Estimate) -> Json:
-    return {"points": gain.mean, "interval": _interval(gain)}
+def gain_data(gain: Estimate) -> Json:
+    return {"points": gain.mean, "interval": interval_data(gain)}
 
 
-def _interval(estimate: Estimate) -> list[float | None] | None:
+def interval_data(estimate: Estimate) -> list[float | None] | None:
     return None if estimate.low is None else [estimate.low, estimate.high]
 
 
-def _comparison(comparison: Comparison) -> Json:
+def comparison_data(comparison: Comparison) -> Json:
     verdict = comparison.verdict
-    fields = (
-        "accepted",
-        "outcome",
-        "reason",
-        "pairs",
-        "pairs_needed",
-        "gain",
-        "interval",
-        "p_value",
-        "saving",
-        "margin",
-    )
-    return {name: getattr(verdict, name) for name in fields} | {
-        "incumbent": _summary(comparison.incumbent),
-        "candidate": _summary(comparison.candidate),
+    return {name: getattr(verdict, name) for name in _VERDICT} | {
+        "incumbent": summary_data(comparison.incumbent),
+        "candidate": summary_data(comparison.candidate),
     }
 
 
 def _attempt(attempt: Attempt) -> Json:
-    judged = _comparison(attempt.comparison) if attempt.comparison else {}
+    judged = comparison_data(attempt.comparison) if attempt.comparison else {}
     verdict = {"accepted": attempt.accepted, "outcome": attempt.outcome, "reason": attempt.verdict}
     return {"round": attempt.round, "title": attempt.proposal.title, **verdict, **judged}

@@ -1,12 +1,9 @@
-"""Results as a person reads them in a terminal."""
+"""Runs, comparisons, evolutions and diagnoses, as a person reads them in a terminal."""
 
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from memknack.learn.compare import Comparison
 from memknack.learn.evolution.journal import Journal
@@ -14,69 +11,69 @@ from memknack.learn.review.diagnosis import Diagnosis
 from memknack.learn.runs.jobs import Result
 from memknack.learn.runs.runner import Runner, Summary
 from memknack.ui import wording
-from memknack.ui.terminal import printable
+from memknack.ui.entries import counted
+from memknack.ui.table import table_lines
 
 
-def show_run(runner: Runner, scaffold: str, played: Sequence[Result]) -> None:
+def run_lines(runner: Runner, scaffold: str, played: Sequence[Result]) -> Iterator[str]:
     by_subtask = groupby(sorted(played, key=lambda each: each.case.subtask), lambda each: each.case.subtask)
     rows = [(subtask, Summary.of(list(results))) for subtask, results in by_subtask]
-    whole = Summary.of(played)
-    _summaries(f"Under {scaffold}", [*rows, ("all", whole)] if len(rows) > 1 else rows)
-    crashes = [f"Crashed, and counted as 0: {each.case}, {each.crash}" for each in played if each.crash]
-    _say(*runner.notes, *crashes, _footer(runner), f"To see what happened: memknack review {runner.folder.path}")
+    yield from _summaries(f"Under {scaffold}", [*rows, ("all", Summary.of(played))] if len(rows) > 1 else rows)
+    yield from runner.notes
+    yield from (f"Crashed, and counted as 0: {each.case}, {each.crash}" for each in played if each.crash)
+    yield footer(runner)
+    yield f"To see what happened: memknack review {shlex.quote(str(runner.folder.path))}"
 
 
-def show_comparison(runner: Runner, names: tuple[str, str], comparison: Comparison) -> None:
+def comparison_lines(runner: Runner, names: tuple[str, str], comparison: Comparison) -> Iterator[str]:
     verdict = comparison.verdict
-    _summaries("Scaffold", zip(names, (comparison.incumbent, comparison.candidate), strict=True))
-    crashed = comparison.incumbent.crashed + comparison.candidate.crashed
-    notes = [*runner.notes, *([f"{crashed} episodes crashed, and count as 0."] if crashed else [])]
-    _say(f"{names[1]} is {'' if verdict.accepted else 'not '}accepted: {verdict.reason}.", *notes, _footer(runner))
+    yield from _summaries("Scaffold", zip(names, (comparison.incumbent, comparison.candidate), strict=True))
+    yield f"{names[1]} is {'' if verdict.accepted else 'not '}accepted: {verdict.reason}."
+    yield from runner.notes
+    yield from crash_lines(comparison.incumbent.crashed + comparison.candidate.crashed)
+    yield footer(runner)
 
 
-def show_evolution(runner: Runner, journal: Journal, report: Path) -> None:
-    held_out = journal.held_out
+def evolution_lines(runner: Runner, journal: Journal, report: Path) -> Iterator[str]:
+    held_out, best = journal.held_out, runner.folder.path / "best"
     assert held_out is not None
-    _summaries("Held out", [(name, arm.summary) for name, arm in wording.named_arms(journal, held_out)])
-    parts = "; ".join(f"{part} {wording.figure(gain, '+.1f')}" for part, gain in held_out.parts.items())
-    _say(wording.headline(journal, held_out), *([f"Points owed to each part: {parts}."] if parts else []))
-    _say(*(f"{name} against none: {wording.figure(gain, '+.1f')}." for name, gain in held_out.others_over_none.items()))
-    _say(*wording.caveats(journal, held_out), _footer(runner), "")
-    _say(f"Best scaffold: {runner.folder.path / 'best'}", f"Report:        {report}")
+    yield from _summaries("Held out", [(name, arm.summary) for name, arm in wording.named_arms(journal, held_out)])
+    yield wording.headline(journal, held_out)
+    if parts := "; ".join(f"{part} {wording.figure(gain, '+.1f')}" for part, gain in held_out.parts.items()):
+        yield f"Points owed to each part: {parts}."
+    for name, gain in held_out.others_over_none.items():
+        yield f"{name} against none: {wording.figure(gain, '+.1f')}."
+    yield from (*wording.caveats(journal, held_out), footer(runner), "")
+    yield f"Best scaffold: {best}"
+    yield f"Report:        {report}"
+    if (runner.suite.own_agent or runner.suite.replay) and len(held_out.versions) > 1:
+        yield f"To use it:     Memory(scaffold={str(best)!r})"
 
 
-def show_diagnosis(diagnosis: Diagnosis) -> None:
+def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[str]:
     measures = diagnosis.measures
-    _table([f"Episodes: {measures.episodes:,}. Steps: {measures.steps:,}", ""], wording.measures(measures).items())
+    title = f"{counted(measures.episodes, 'episode')}, {counted(measures.steps, 'step')}"
+    yield from table_lines([title, "Measured"], wording.measures(measures).items())
     for finding in diagnosis.findings:
-        _say(f"- {finding.summary}", *([f"    {'; '.join(map(str, finding.where[:3]))}"] if finding.where else []))
+        yield f"- {finding.summary}"
+        if finding.where:
+            yield f"    {'; '.join(map(str, finding.where[:3]))}"
     if span := next((finding.where[0] for finding in diagnosis.findings if finding.where), None):
-        _say("", f"To look at one, add: --episode {span.episode} --steps {span.first}-{span.last}")
+        yield from ("", f"To look at one, add: --episode {span.episode} --steps {span.first}-{span.last}")
 
 
-def _summaries(title: str, rows: Iterable[tuple[str, Summary]]) -> None:
-    cells = [
-        (name, str(each.score.n), wording.figure(each.score), f"{each.input_tokens_per_step.mean:,.0f}")
-        for name, each in rows
-    ]
-    _table([title, "n", "Score (95% interval)", "Input tokens a step"], cells)
+def crash_lines(crashed: int) -> list[str]:
+    return [f"Crashed, and counted as 0: {counted(crashed, 'episode')}."] if crashed else []
 
 
-def _footer(runner: Runner) -> str:
+def footer(runner: Runner) -> str:
     spent = runner.budget.spent
     return f"Played by {runner.played_by}." + (f" This command made {wording.spending(spent)}." if spent.calls else "")
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for place, heading in enumerate(headings):
-        table.add_column(printable(heading), justify="right" if place else "left", no_wrap=bool(place), overflow="fold")
-    for row in rows:
-        table.add_row(*map(printable, row))
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.print(table)
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(printable(line))
+def _summaries(title: str, rows: Iterable[tuple[str, Summary]]) -> Iterator[str]:
+    cells = [
+        (name, str(each.score.n), wording.figure(each.score), f"{each.input_tokens_per_step.mean:,.0f}")
+        for name, each in rows
+    ]
+    return table_lines([title, "n", "Score (95% interval)", "Input tokens a step"], cells)

@@ -16,7 +16,7 @@ _NOTABLE = ("sent", "logged", "error")
 
 def watching_data(watching: Watching, usage: Usage) -> dict[str, Any]:
     totals = {"steps": watching.steps, "reminders": watching.reminders, "model_calls": watching.model_calls}
-    return totals | {"errors": watching.count("error"), "usage": usage} | asdict(watching)
+    return totals | {"errors": watching.count("error"), "spent": usage} | asdict(watching)
 
 
 def watching_lines(watching: Watching, usage: Usage, every_decision: bool) -> Iterator[str]:
