@@ -9,7 +9,8 @@ from watching import Scripted, idle, play, ran, user, verdicts
 from memknack.episodes import EpisodeReader, list_episodes
 from memknack.episodes.transcripts import Turn
 from memknack.models import Budget, ModelError, metered, open_model
-from memknack.roles.watcher import Watcher, in_background, watcher_space
+from memknack.roles.background import in_background
+from memknack.roles.watcher import Watcher, watcher_space
 from memknack.scaffold import Scaffold, load_scaffold
 
 TASK = user("Serve the site. Stay off port 80.")
@@ -65,7 +66,7 @@ def test_the_async_form_waits_only_if_blocking(space):
         first = await watcher.aremind()
         await watcher.settle()
         second = await watcher.aremind()
-        await watcher.aclose()
+        watcher.close()
         return bool(first), bool(second)
 
     assert (asyncio.run(ask(blocking=True)), asyncio.run(ask())) == ((True, False), (False, True))
@@ -134,12 +135,12 @@ def test_a_hosted_model_with_its_own_tool_calls(space, name, monkeypatch):
         Say(calls=[("remind", {"text": "The user ruled out port 80.", "cites": ["k1", "a2"], "why": "x"})]),
     ]
     with mock_provider(lambda body: replies.pop(0)) as server:
-        model = open_model(name.format(server.url))
+        model = metered(open_model(name.format(server.url)), budget := Budget())
         watcher = Watcher(space, "a", model, blocking=True)
         watcher.see([TASK, *idle(8)])
         reminder = watcher.remind()
         in_background(model.close()).result()
-    assert (reminder.cites, watcher.usage.input_tokens, server.refusals) == (("k1", "a2"), 300, [])
+    assert (reminder.cites, budget.spent.input_tokens, server.refusals) == (("k1", "a2"), 300, [])
     assert "it gives an order" in str(server.requests[2])
 
 

@@ -8,15 +8,15 @@ A host makes one `Watcher` for each conversation. Before each call of the agent'
     watcher.compacted()                      # the agent has lost its earlier turns; `follow` notices this by itself
     reminder = watcher.remind()              # or `await watcher.aremind()`; a Reminder, or None
     reminder.text                            # framed and escaped: give it to the agent as it is
-    watcher.close()                          # or `await watcher.aclose()`
+    watcher.close()
 
 Give an agent's turn together with its calls' results. Asking again with nothing new logs nothing and repeats nothing.
 
 The rules decide at once. A model is woken by events and works in the background, so `remind` returns without waiting,
 and what the model wrote comes from a later call. With `blocking=True` it waits. The model runs on `loop`, or else on
 the caller's under `aremind` and on one shared thread under `remind`. Keep to one form for a model. `wait()`
-and `await settle()` return once the work under way is saved, and `close` waits too. The host opens the model and closes
-it: a sync host does so with `in_background(model.close()).result()`.
+and `await settle()` return once the work under way is saved, and `close` waits too. The host opens the model, and
+closes it on the loop that it ran on.
 
 All of its state is in the store after every call. So to pick a conversation up in another process, make a `Watcher`
 with the same space and id. That costs no read, and a conversation that has no work under way can just be dropped.

@@ -9,7 +9,7 @@ from typing import Any
 from memknack.episodes import Decision
 from memknack.episodes.transcripts import Turn
 from memknack.memory import Space
-from memknack.models import BudgetSpent, Model, ModelError, Usage
+from memknack.models import BudgetSpent, Model, ModelError
 from memknack.roles.background import in_background
 from memknack.roles.loop import Record
 from memknack.roles.record import OwnRecord
@@ -49,7 +49,6 @@ class Watcher:
     ) -> None:
         self.spec = changed_watcher((scaffold and scaffold.spec.watcher) or WatcherSpec(), settings)
         self.failure: Exception | None = None
-        self.usage = Usage()  # of this object's calls
         self._model = model
         self._scaffold = scaffold
         self._loop = loop
@@ -146,14 +145,9 @@ class Watcher:
             self._record = self._own_record = None
             record.finish()
 
-    async def aclose(self) -> None:
-        await self.settle()
-        self.close()
-
     def add_decision(self, decision: Decision) -> None:
         """The turn loop's record. Spending is saved call by call, so that a crash cannot lift the cap."""
         usage = decision.reply.usage
-        self.usage += usage
         with self._watched.changing() as progress:  # which also keeps the agent's thread out of its recorder
             if self._record:
                 self._record.add_decision(decision)
