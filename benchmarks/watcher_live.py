@@ -17,9 +17,10 @@ from typing import Any
 
 from memknack.cli.playing import Playing
 from memknack.learn.banks.archive import Archive, has_gold
-from memknack.learn.banks.stocked import Stocked, distinct_cases
+from memknack.learn.banks.stocked import Stocked
 from memknack.learn.review.traces import Traces
 from memknack.learn.runs.runner import Runner, scores
+from memknack.learn.runs.seeds import fresh_cases
 from memknack.learn.stats import estimate, estimate_gain, estimate_score
 from memknack.roles.bank import Lesson
 from memknack.roles.dreamer import dream
@@ -48,7 +49,7 @@ def lessons_for(runner: Runner, train: int) -> list[Lesson]:
         return []
     with closing(Archive(runner.folder.path / "bank.db")) as archive:
         if not archive.bank.lessons():
-            for case in distinct_cases(runner.suite, "review", "watcher", train):
+            for case in fresh_cases(runner.suite, "review", "watcher", train):
                 if case not in archive:
                     archive.add_gold(runner.suite, case)
             asyncio.run(dream(archive.bank, None, None))
@@ -78,7 +79,7 @@ def main() -> None:
         with playing.runner("benchmark", given.task, train=given.train) as runner:
             lessons = lessons_for(runner, given.train)
             scaffolds = {arm: Stocked(scaffold_of(arm, given.window), lessons) for arm in (NO_WATCHER, *given.arms)}
-            cases = distinct_cases(runner.suite, "held-out", "watcher 2", given.episodes)
+            cases = fresh_cases(runner.suite, "held-out", "watcher 2", given.episodes)
             results = dict(zip(scaffolds, runner.play("Episodes", list(scaffolds.values()), cases), strict=True))
         print(f"{given.task}: {len(cases)} episodes an arm, played by {runner.played_by}, with 95% intervals\n")
         print("| Arm | Score | Against no watcher | Steps with a reminder | Tokens injected, a step |")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memknack.models import Message, Request, Tool, ToolCall, format_call, frame, parse_calls, spell_out
+from memknack.models import Message, Request, Tool, ToolCall, checked_call, format_call, frame, parse_calls, spell_out
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 
@@ -269,3 +269,17 @@ def test_spell_out_makes_a_system_message_that_is_safe_to_echo():
     system, _ = spell_out(Request((Message("user", "Go."),), TOOLS)).messages
     assert system.role == "system"
     assert parse_calls(system.text, TOOLS) == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "error"),
+    [
+        ("finish", {"keep": [1]}, ""),
+        ("finish", {"keep": None, "": {}, "note": ""}, ""),
+        ("finish", {"kept": [1]}, "finish has no argument 'kept'. The form is finish(keep?), as in finish()."),
+        ("Finish", {}, "There is no tool 'Finish' here. The tools are: finish."),
+    ],
+)
+def test_a_native_call_is_checked_by_its_names(name, arguments, error):
+    finish = Tool("finish", "End.", {"type": "object", "properties": {"keep": {"type": "array"}}})
+    assert checked_call(ToolCall(name, arguments, "id"), [finish]) == ToolCall(name, arguments, "id", error)

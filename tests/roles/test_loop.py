@@ -145,6 +145,8 @@ def test_a_malformed_call_gets_an_error_that_says_how_to_mend_it(memory, part, n
     assert f"{name} needs {first[0]}. The form is {name}({first[0]}" in told
     assert f"{name} has no argument 'colour'. The form is {name}({first[0]}" in told
     assert all(call.error for call in recorded(memory)[0].reply.message.calls[:3])
+    # A provider must get its own message back unchanged, or its signed thinking is lost.
+    assert not any(call.error for message in model.requests[1].messages for call in message.calls)
 
 
 def test_a_malformed_call_ends_no_roles_work(memory, part, native):

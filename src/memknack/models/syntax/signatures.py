@@ -36,9 +36,9 @@ class Signature:
         return ToolCall(self.name, {}, error=f"{problem}. The form is {self.text}, as in {self.name}({example}).")
 
     def misfit(self, arguments: Mapping[str, Any]) -> str:
-        """What is wrong with their names, if anything. An argument of null is one that was not given."""
+        """What is wrong with their names, if anything. Some models give a tool with no arguments an empty one."""
         given = [name for name, value in arguments.items() if value is not None]
-        if unknown := [name for name in given if name not in self.schemas]:
+        if unknown := [name for name in given if name not in self.schemas and arguments[name] not in ("", {}, [])]:
             return f"{self.name} has no argument {unknown[0][:40]!r}"
         if missing := [name for name in self.required if name not in given]:
             return f"{self.name} needs {' and '.join(missing)}"
