@@ -96,9 +96,13 @@ class Cluster:
     def left_on(self, name):
         return [path.name for path in (self.root / name / "tmp").iterdir()]
 
-    def close(self):
+    def close_nodes(self):
         for name in list(self.nodes):
             self.kill(name)
+        self.address = ""
+
+    def close(self):
+        self.close_nodes()
         shutil.rmtree(self.root, ignore_errors=True)
 
 

@@ -51,7 +51,6 @@ class Words:
 def nodes():
     cluster = Cluster()
     try:
-        cluster.start("head")
         yield cluster
     finally:
         cluster.close()
@@ -59,8 +58,9 @@ def nodes():
 
 @pytest.fixture(autouse=True)
 def cluster(nodes, monkeypatch, tmp_path):
-    if "second" not in nodes.nodes:
-        nodes.start("second")
+    for name in ("head", "second"):
+        if name not in nodes.nodes:
+            nodes.start(name)
     (folder := nodes.root / "command" / tmp_path.name).mkdir()
     monkeypatch.chdir(folder)
     for name, value in nodes.environment("command").items():
@@ -236,3 +236,10 @@ def test_a_watchers_training_episodes_are_played_on_the_nodes(cluster, on_ray):
     assert [sign.name for sign in cluster.signals.iterdir()] in (["head"], ["second"])
     here = result(*arguments, "--collect", 3, "--out", "here")
     assert "remind(" in Path(there["data"]).read_text() == Path(here["data"]).read_text()
+
+
+def test_a_lost_cluster_is_an_error_and_no_rejection(cluster, on_ray):
+    with holding(cluster, "compare", "maze", "none", "v0", "--episodes", 2, "--max-steps", 5, *on_ray) as process:
+        cluster.close_nodes()
+        errors = process.communicate()[1]
+    assert process.returncode == 2 and "is lost" in errors

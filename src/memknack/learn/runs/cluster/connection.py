@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from memknack.errors import MemknackError, MissingExtra
+from memknack.learn.runs.cluster.lifeline import HEAD_SECONDS, lifeline
 
 _PROBE_SECONDS = 10
 _SETTINGS = {
@@ -65,6 +66,11 @@ def _connect(address: str) -> Iterator[None]:
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise MemknackError(f"cannot use the Ray cluster {address}: {error.__cause__ or error}") from None
         stack.callback(ray.shutdown, wait_for_processes=True)
+        context = ray.get_runtime_context()
+        head = urlsplit(f"//{context.gcs_address}")
+        node = next(each for each in ray.nodes() if each["NodeID"] == context.get_node_id())  # type: ignore[no-untyped-call]
+        stack.enter_context(lifeline("Ray's head", head.hostname or "", head.port or 0, HEAD_SECONDS))
+        stack.enter_context(lifeline("this node's Ray", node["NodeManagerAddress"], node["NodeManagerPort"]))
         yield
 
 
