@@ -14,9 +14,10 @@ from memknack.learn.gate import Rule
 from memknack.learn.review.traces import Traces
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.runner import Crashed, Runner
-from memknack.learn.runs.seeds import Purpose, cases, fresh_seeds, subtask_names
+from memknack.learn.runs.seeds import cases, fresh_cases, subtask_names
 from memknack.learn.smoke import Sample, check_playable, sample_by_chance, smoke_run
 from memknack.scaffold import Scaffold, ScaffoldError, diff_texts, save_scaffold
+from memknack.tasks.seeds import Purpose
 
 REVIEWED_EPISODES = 10
 
@@ -90,8 +91,8 @@ class Evolution:
         pairs, held_out = (len(self._cases(purpose, plan.episodes)) for purpose in ("gate", "held-out"))
         most = plan.rounds * plan.candidates + len(plan.submitted)
         return (
-            f"Up to {most} candidate{'s' * (most != 1)}, each judged on up to {pairs} pairs of episodes; "
-            f"then {held_out} held-out episodes for each version."
+            f"Up to {most} candidate{'s' * (most != 1)}, each judged on up to {pairs} pair{'s' * (pairs != 1)} of episodes; "
+            f"then {held_out} held-out episode{'s' * (held_out != 1)} for each version."
         )
 
     def _play_round(self, number: int) -> bool:
@@ -163,8 +164,7 @@ class Evolution:
         plan = self._plan
         if plan.rule == "paper" and purpose != "held-out":  # the paper reviews and judges on one fixed set of seeds
             return cases(self._runner.suite, range(plan.seed, plan.seed + plan.episodes), "review")
-        seeds = fresh_seeds(purpose, self._experiment, count, block)
-        return cases(self._runner.suite, seeds, purpose, judged=purpose != "review")
+        return fresh_cases(self._runner.suite, purpose, self._experiment, count, block)
 
     def _save_best(self) -> None:
         shutil.rmtree(self._folder / "best", ignore_errors=True)

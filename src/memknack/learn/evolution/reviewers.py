@@ -9,7 +9,7 @@ from memknack.learn.evolution.model_reviewer import ModelReviewer
 from memknack.learn.evolution.rules import RulesReviewer
 from memknack.learn.gate import Rule
 from memknack.learn.runs.runner import Runner
-from memknack.models import Model, ModelOptions, metered, open_model
+from memknack.models import Model, metered, open_model
 
 REVIEWS = "reviews.db"
 
@@ -26,9 +26,7 @@ def open_reviewer(name: str, runner: Runner, rule: Rule) -> Iterator[Reviewer]:
 @contextmanager
 def open_adviser(name: str, runner: Runner) -> Iterator[Model]:
     """A model that advises on a run, within the run's budget."""
-    # The agent's server, prices and reply length describe another model.
-    agent = runner.setup.options
-    model = open_model(name, ModelOptions(timeout=agent.timeout, retries=agent.retries, record=agent.record))
+    model = open_model(name, runner.setup.for_others)
     try:
         yield metered(model, runner.budget)
     finally:
