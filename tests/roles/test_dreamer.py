@@ -88,6 +88,13 @@ def test_bad_output_leaves_the_bank_as_it_was(memory, replies, problem):
     assert Bank(memory.space).lessons() == before and done.tokens_after == done.tokens_before
 
 
+def test_one_slip_in_every_call_of_a_reply_is_no_loop_and_can_be_mended(memory):
+    stock(memory, *FACTS)
+    calls = "".join(synthesize([number], f"thing {number}") for number in (1, 2, 3)) + "finish()"
+    done = dreamed(memory, Says(calls.replace("summary=", "text="), calls))
+    assert (done.problems, done.applied, len(done.added)) == ((), True, 3)
+
+
 def test_a_failed_call_is_raised(memory):
     stock(memory, *FACTS)
     with pytest.raises(ModelError, match="down"):

@@ -93,7 +93,10 @@ class _Dreamer(Role):
     def stops(self, exchange: Exchange) -> bool:
         work = [(call, outcome.ok) for call, outcome in exchange.answers if call.name != "finish"]
         finished = exchange.sound and exchange.called("finish")
-        self._calls.update(json.dumps([call.name, call.arguments, call.error], sort_keys=True) for call, _ in work)
+        understood = ([call.name, call.arguments] for call, _ in work if not call.error)
+        self._calls.update(json.dumps(each, sort_keys=True) for each in understood)
+        # Malformed calls that differ can look alike, so one slip made all through a reply counts once.
+        self._calls.update({call.error for call, _ in work if call.error})
         self._fruitless = 0 if finished or any(ok for _, ok in work) else self._fruitless + 1
         if written := [ok for call, ok in work if call.name == "synthesize"]:
             self._unmended = not all(written)
