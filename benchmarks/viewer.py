@@ -23,6 +23,7 @@ from memknack.connect.server.viewing import viewer_app
 from memknack.episodes import Decision, Recorder, Step, list_episodes
 from memknack.memory import Author, Space
 from memknack.models import Message, Reply, Request, Usage
+from memknack.roles.watcher import Watcher
 from memknack.roles.watcher.files import Files, Logged
 from memknack.tasks.games.screens import Terminal
 
@@ -36,6 +37,7 @@ PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 def record(space: Space, steps: int) -> None:
     """Each step has a full screen, two model calls, a new entry, a replaced row, a read and a watcher's decision."""
     recorder = Recorder(space, "Find the stairs.", models={"plan": "scripted", "log": "scripted"})
+    _ = Watcher(space, recorder.id).step  # makes the watcher's tables and their index
     watcher, chars = Files(space, recorder.id), 0
     for start in range(0, steps + 1, 500):
         with space.store.transaction():

@@ -21,7 +21,7 @@ class Framework:
         return import_module(f"memknack.connect.{self.module}")
 
     def watcher(self, memory, *arguments, **options):
-        return getattr(self.adapter, self.adapter.__all__[0])(memory, *arguments, **{"patience": 60} | options)
+        return getattr(self.adapter, self.adapter.__all__[0])(memory, *arguments, **options)
 
 
 class LangChain(Framework):

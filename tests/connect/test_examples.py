@@ -73,4 +73,4 @@ def test_langgraph_store(run_example):
 def test_a_missing_library_names_its_extra(extra):
     program = f"import sys; sys.modules[{extra!r}] = None; import memknack.connect.tools, memknack.connect.{extra}"
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert f"pip install '.[{extra}]'" in ended.stderr.splitlines()[-1]
+    assert f"pip install 'memknack[{extra}]'" in ended.stderr.splitlines()[-1]

@@ -39,6 +39,18 @@ def keys(items):
     return [item.key for item in items]
 
 
+def test_a_read_only_store_neither_writes_nor_renews(store, store_over, memory, wait):
+    store.put(ADA, "drink", {"text": "tea"}, ttl=10)
+    reader = store_over(memory, read_only=True)
+    for value in ({"text": "coffee"}, None):
+        with pytest.raises(Refused, match="read-only"):
+            reader.put(ADA, "drink", value)
+    wait(9)
+    assert reader.get(ADA, "drink").value == {"text": "tea"}
+    wait(3)
+    assert reader.get(ADA, "drink") is None
+
+
 class State(TypedDict):
     seen: Annotated[list, operator.add]
 

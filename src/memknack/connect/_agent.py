@@ -1,16 +1,13 @@
 """What the plugs share: acting on a memory in an agent's name, never in the user's."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from memknack.api import Memory
 from memknack.errors import MemknackError
-from memknack.memory import OPERATIONS, Author, AwaitingApproval, Entry, Event, FileInfo, Hit, Outcome, Refused
-from memknack.memory.change import check_actor
-from memknack.memory.log import Draft
-from memknack.memory.schema import LIVE
+from memknack.memory import OPERATIONS, Author, AwaitingApproval, Event, Outcome, Refused
 
 
 class Agent:
@@ -40,40 +37,6 @@ class Agent:
             held = any(event.held for event in space.events(after=before))
         return replace(outcome, ok=False) if held else outcome
 
-    def search(self, query: str, limit: int, path: str | None, shown: Callable[[list[Hit]], Iterable[Hit]]) -> int:
-        """Logs as read only those hits that `shown` says the agent will get. Returns how many there were in all."""
-
-        def note(hits: list[Hit], draft: Draft) -> int:
-            draft.read = [hit.id for hit in shown(hits)]
-            return len(hits)
-
-        arguments = {"query": query, "limit": limit} | ({"path": path} if path else {})
-        return self.space._runner.search(arguments, self.author, note)
-
-    def files_between(self, low: str, high: str) -> list[FileInfo]:
-        """By the index, so that one user's search does not pay for every other user's files."""
-        sql = f"SELECT path, kind, entries, chars FROM files WHERE base = ? AND died = {LIVE} AND path BETWEEN ? AND ?"
-        rows = self.space._runner.look(lambda state: state.database.execute(sql, (state.head.base, low, high)))
-        return [FileInfo(*row) for row in rows]
-
-    def peek(self, path: str, limit: int) -> list[Entry]:
-        """A file's newest entries, not logged. Pass those that the agent gets to `note_read`."""
-        return self.space._runner.look(lambda state: state.newest(state.file(path), limit))
-
-    def note_read(self, path: str, ids: Sequence[int]) -> None:
-        def note(state: object, draft: Draft, path: str) -> None:
-            draft.read = ids
-
-        self.space._runner.read("read", {"path": path}, self.author, note)
-
-    def require_viewer(self) -> None:
-        """For answers made from the store's inspecting methods, which ask nobody's leave."""
-        check_actor(self.author, self.space.policy.viewers, "read this memory")
-
-    def refuse(self, operation: object, arguments: object, refusal: Refused) -> None:
-        """Logs a call that a plug turned down, as the store does with its own refusals."""
-        self.space._runner.refuse(operation, arguments, self.author, refusal)
-
     @contextmanager
     def changes(self, operation: str, arguments: object) -> Iterator["Changes"]:
         """Several operations as one: all are made, or none. Any that wait for approval raise after the commit."""
@@ -82,7 +45,7 @@ class Agent:
             with self.space.store.transaction():
                 yield changes
         except Refused as refusal:
-            self.refuse(operation, arguments, refusal)  # the rollback took the store's own record of it
+            self.space.note_refusal(operation, arguments, self.author, refusal)  # the rollback took the store's own
             raise
         if changes.waiting:
             first, *others = changes.waiting

@@ -3,7 +3,6 @@ does the rest: it tells conversations apart, and puts each earlier reminder back
 
 import asyncio
 import json
-import logging
 from collections.abc import Awaitable, Coroutine, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
@@ -11,24 +10,26 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 from memknack.api import Memory
-from memknack.connect._learning import Learner
-from memknack.connect.live import Conversations, report_outcome
+from memknack.connect.live import Conversations, Learner
 from memknack.connect.live.conversations import IDLE_SECONDS
+from memknack.connect.live.learning import UNWRITTEN
 from memknack.connect.proxy.apis import RESPONSES, Item
 from memknack.connect.proxy.body import Body
 from memknack.connect.proxy.following import Follower, Names, Plan
-from memknack.connect.proxy.history import History, Marks
-from memknack.connect.proxy.ledger import Ledger
+from memknack.connect.proxy.history import History
 from memknack.episodes.transcripts.fields import as_text
 from memknack.errors import MemknackError
-from memknack.memory import NotFound, redact
-from memknack.models import model_for
-from memknack.roles.dreamer.unattended import Learning, open_unless_rules
-from memknack.roles.watcher import in_background
+from memknack.memory import NotFound
+from memknack.models import model_for, open_unless_rules
+from memknack.own_agent import run_apart
+from memknack.roles.background import in_background
+from memknack.roles.dreamer.unattended import Learning
+from memknack.scaffold import WatcherSpec
+from memknack.scaffold.spec import changed_watcher
 
 T = TypeVar("T")
 
-_log = logging.getLogger(__name__)
+_LEARNING_SECONDS = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +59,22 @@ class Watching:
     ) -> None:
         if not isinstance(memory, Memory):
             raise MemknackError(f"{type(self).__name__} takes a Memory, not {type(memory).__name__}")
-        self._space, store, scaffold = memory.space, memory.space.store, memory._scaffold
+        changed_watcher(WatcherSpec(), settings)  # or the other arguments of Conversations would pass for settings
+        self._space, store, scaffold = memory.space.name, memory.space.store, memory._scaffold
         self._learner = None
         with ExitStack() as stack:
             if learning := Learning.asked_for(learn, dream_every, scaffold):
-                self._learner = Learner(store, learning, self._HOST, self._space.name, scaffold)
-                self._learner.on_failure = lambda _, error: self._fail("An episode's lessons stay unwritten", error)
+                run_apart(learning.check())
+                self._learner = Learner(store, learning, {self._HOST: IDLE_SECONDS}, self._space, scaffold)
                 stack.enter_context(closing(self._learner))
-                stack.callback(self._learner.wake)
-            self._ledger = stack.enter_context(closing(Ledger(store.path)))
+                stack.callback(self._learner.wake, impatient=True)  # once the conversations have ended
             opened = open_unless_rules(model_for("watcher", model))
             self._conversations = Conversations(store, opened, scaffold, withhold=withhold, **settings)
             stack.enter_context(self._conversations)
-            self._follower = Follower(self._ledger, self._conversations, False, self._HOST)
+            self._follower = stack.enter_context(closing(Follower(self._conversations, self._HOST)))
+            if self._learner:
+                self._learner.on_failure = lambda _, error: self._conversations.fail(error, UNWRITTEN)
+                self._learner.wake_every(_LEARNING_SECONDS)
             self._closing = stack.pop_all()
 
     @property
@@ -84,9 +88,9 @@ class Watching:
         `result` is what one of its runs returned, or the id.
         """
         episode = result if isinstance(result, str) else self._episode_of(result)
-        found = self._conversations.submit(lambda: report_outcome(self._space, episode, score)).result()
+        found = self._conversations.report(self._space, episode, score).result()
         if self._learner:
-            self._learner.wake(IDLE_SECONDS)
+            self._learner.wake()
         return found
 
     def close(self) -> None:
@@ -107,24 +111,19 @@ class Watching:
             items = self._items_of(result)
         except (AttributeError, KeyError, TypeError):
             raise MemknackError(f"an outcome takes what the run returned, not {type(result).__name__}") from None
-        if found := self._ledger.parent_of(History(RESPONSES, items, self._space.name), None, of_all=True):
-            return found[0].episode
-        raise NotFound(f"This run was not watched in the space {self._space.name!r}.")
+        if episode := self._follower.episode_of(History(RESPONSES, items, self._space)):
+            return episode
+        raise NotFound(f"This run was not watched in the space {self._space!r}.")
 
     async def _before(self, items: Sequence[Item], instructions: str, model: str, follows: str = "") -> Request:
         """Never raises. `follows` is the id of the reply before the items, if the provider holds the history."""
         fields = {"input": items, "instructions": instructions, "model": model, "previous_response_id": follows}
-        names = Names(self._space.name)
         try:
             body = Body(json.dumps(fields, default=str).encode(), RESPONSES.listed)
-            try:
-                plan = await self._follower.step(RESPONSES, body, names)
-            except Exception as error:
-                self._fail("A request goes on with its earlier reminders only", error)
-                await self._ledger.wait_if_away()
-                plan = self._follower.replay(RESPONSES, body, names)
-        except Exception as error:
-            self._fail("A request goes on unwatched", error)
+        except (ValueError, TypeError, RecursionError) as error:
+            self._conversations.fail(error, "a request goes on unwatched")
+            return Request()
+        if (plan := await self._follower.plan(RESPONSES, body, Names(self._space))) is None:
             return Request()
         return Request(plan, {index: as_text(added[-1]["content"]) for index, added in plan.changes.items()})
 
@@ -132,30 +131,16 @@ class Watching:
         """Never raises. `response` is None if the model failed. A reply with no call ends the episode, for now."""
         if (plan := request.plan) is None or plan.talk is None:
             return
-        try:
-            if response is not None:
-                await self._follower.answered(plan, response, whole=True)
-                if not any(item.get("tool_calls") or "call_id" in item for item in response["output"]):
-                    await asyncio.wait([asyncio.wrap_future(plan.talk.end())], timeout=self._conversations.patience)
-                    if self._learner:
-                        self._learner.wake(IDLE_SECONDS)
-        except Exception as error:
-            self._fail("A reply could not be recorded", error)
-        finally:
-            self._follower.release(plan)
+        if response is not None:
+            await self._follower.answered(plan, response, whole=True)
+        self._follower.release(plan)
+        if response is not None and not any(item.get("tool_calls") or "call_id" in item for item in response["output"]):
+            await asyncio.wait([asyncio.wrap_future(plan.talk.end())], timeout=self._conversations.patience)
 
     async def _expect_no_reply(self, request: Request) -> None:
-        """Or a later run that opens alike would be taken for a retry of this one."""
-        try:
-            if request.plan and request.plan.exchange:
-                await self._ledger.note_reply(request.plan.exchange, Marks(), answered=True, waits=False)
-        except Exception as error:
-            self._fail("A request could not be recorded", error)
+        if request.plan:
+            await self._follower.expect_no_reply(request.plan)
         await self._after(request, None)
-
-    def _fail(self, effect: str, error: Exception) -> None:
-        self._conversations.failure = error
-        _log.warning("%s: %s", effect, redact(str(error) or repr(error)))
 
 
 def apart(work: Coroutine[Any, Any, T]) -> Awaitable[T]:

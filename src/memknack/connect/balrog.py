@@ -18,6 +18,8 @@ from memknack.roles import Notebook, choose_action, keep_notes
 from memknack.roles.watcher.beside import Beside
 from memknack.scaffold import Scaffold, ScaffoldError, load_arm
 
+__all__ = ["MemknackAgent"]
+
 # How the harness begins an observation after it has played its default action in place of the agent's.
 _INVALID = "Your previous output did not contain a valid action"
 

@@ -7,7 +7,7 @@ from memknack.connect._watching import Request, Watching, apart, reply_item, res
 from memknack.connect.proxy.apis import Item
 from memknack.connect.tools import MemoryTools
 from memknack.errors import MissingExtra
-from memknack.roles.watcher import in_background
+from memknack.roles.background import in_background
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse

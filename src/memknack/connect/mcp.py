@@ -29,10 +29,10 @@ _ALONE = ("search", "append")
 def build_server(memory: Memory, *, read_only: bool = False, untrusted: bool = False) -> Server[Any]:
     """A server for any transport: `Client(server)` in this process, or `server.streamable_http_app()`."""
     tools = MemoryTools(memory, read_only=read_only, untrusted=untrusted)
-    return _build_server(tools, lambda context: tools)
+    return server_over(tools, lambda context: tools)
 
 
-def _build_server(offered: MemoryTools, tools_for: Callable[[Any], MemoryTools]) -> Server[Any]:
+def server_over(offered: MemoryTools, tools_for: Callable[[Any], MemoryTools]) -> Server[Any]:
     """It describes the `offered` tools, and runs a call with those for its request. `tools_for` may use the store."""
     groups: dict[str, list[Operation]] = {}
     for name, operation in OPERATIONS.items():
@@ -108,7 +108,7 @@ def _run(tools: MemoryTools, groups: Mapping[str, Sequence[Operation]], name: st
     return tools._refuse(name, given, f"Set operation to one of: {', '.join(map(_signature, group))}")
 
 
-def _serve_stdio(memory: Memory, *, read_only: bool, untrusted: bool, close: Callable[[], None] | None = None) -> None:
+def serve_stdio(memory: Memory, *, read_only: bool, untrusted: bool, close: Callable[[], None] | None = None) -> None:
     """Serves until the client closes the pipe or sends a signal. It takes over the process."""
     server = build_server(memory, read_only=read_only, untrusted=untrusted)
 

@@ -119,7 +119,7 @@ class MemoryTools(Plug):
         return outcome.text if outcome.ok else f"Error: {outcome.text}"
 
     def _refuse(self, name: object, arguments: object, problem: str) -> Outcome:
-        self._agent.refuse(name, arguments, Refused(problem))
+        self._agent.space.note_refusal(name, arguments, self._agent.author, Refused(problem))
         return Outcome(problem, ok=False)
 
 

@@ -81,13 +81,35 @@ def test_installing_again_mends_a_folder_that_is_gone(store):
     run("status")
 
 
+@pytest.mark.parametrize("name", ["options.json", "were-empty.json"])
+@pytest.mark.sqlite
+def test_installing_again_mends_a_damaged_record_and_leaves_a_newer_one(store, name):
+    run("install", "codex")
+    record = CLIENTS["codex"].folder(store) / name
+    for damage in ("{", "[]", '{"format": 1, "files": 7, "withhold": "all"}'):
+        record.write_text(damage)
+        run("install", "codex")
+        run("status")
+    record.write_text('{"format": 2}')
+    with pytest.raises(MemknackError, match="has format 2, newer than 1"):
+        run("install", "codex")
+    assert record.read_text() == '{"format": 2}'
+
+
+@pytest.mark.sqlite
+def test_status_finds_a_wait_that_is_no_number(monkeypatch):
+    run("install", "codex")
+    monkeypatch.setenv("MEMKNACK_HOOK_WAIT", "500ms")
+    assert "MEMKNACK_HOOK_WAIT is not a number of seconds" in run("status", code=1)
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ("cursor", "claude-code and codex"),
         ("codex --withhold 20", "between 0 and 1"),
         ("codex --withhold 0.2 --log-only", "nothing to withhold"),
-        ("codex --max-dollars nan", "0 or more"),
+        ("codex --budget nan", "0 or more"),
         ("codex --model gpt", "gpt"),
     ],
 )

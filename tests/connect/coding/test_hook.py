@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from memknack.connect.coding import events, hook, notes
 from memknack.connect.coding.clients import CLIENTS
 from memknack.connect.coding.status import status_of
-from memknack.memory import schema
+from memknack.memory import Author, schema
 from memknack.roles.bank import BANK_FILE
 
 CODEX = CLIENTS["codex"]
@@ -125,9 +125,26 @@ def test_the_hooks_can_be_switched_off(install, project, monkeypatch):
     assert counts(project) == {}
 
 
+def test_a_lesson_that_the_user_has_corrected_is_not_crowded_out(memory):
+    writer = Author("writer", "untrusted")
+    texts = ["Pitfall: make fails\n- Not fixed", *(f"Fact: host {number} is slow" for number in range(6))]
+    first, *_ = (memory.space.append(BANK_FILE, text, author=writer).added[0] for text in texts)
+    memory.edit(first, corrected := "Pitfall: make fails\n- Not fixed: ask before you try")
+    rows, _ = notes.notes_to_show(memory.space.store.execute, memory.space.name)
+    assert [row[4] for row in rows] == [*texts[3:], corrected]
+
+
+@pytest.mark.sqlite
+def test_options_of_a_newer_format_bring_no_notes(install, store, memory, project):
+    install("codex")
+    memory.append("notes.md", "port 5433")
+    (CODEX.folder(store) / "options.json").write_text('{"format": 2, "withhold": 0, "log_only": false}')
+    assert Session("codex", project).start() is None
+
+
 @pytest.mark.sqlite
 def test_the_hook_imports_nothing_of_the_store_and_agrees_with_it(install, store, memory, project):
-    assert (notes.STORE_FORMAT, notes.LIVE, notes.BANK_FILE) == (schema.VERSION, schema.LIVE, BANK_FILE)
+    assert (notes.STORE_FORMAT, notes.LIVE, notes.BANK_FILE) == (schema.FORMAT, schema.LIVE, BANK_FILE)
     install("codex")
     memory.append("notes.md", "port 5433")
     event = json.dumps({"hook_event_name": "SessionStart", "cwd": str(project)})

@@ -9,6 +9,11 @@ def untraced(offline, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1")
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr("memknack.connect.live.conversations._PATIENCE", 60)
+
+
 def stubborn(request):
     """Tries the same port until it is reminded, or has tried four times."""
     messages = request["messages"]

@@ -141,8 +141,9 @@ def test_the_memorys_tools(framework, provider, memory):
 def test_mistakes_are_named(framework, open_memory, memory):
     with pytest.raises(MemknackError, match="takes a Memory"):
         framework.watcher("notes.db")
-    with pytest.raises(MemknackError, match="cooldwn"):
-        framework.watcher(memory, cooldwn=2, learn="rules")
+    for wrong, cause in (({"cooldwn": 2}, "cooldwn"), ({"seed": 1}, "seed"), ({"learn": "gpt"}, "gpt")):
+        with pytest.raises(MemknackError, match=cause):
+            framework.watcher(memory, **{"learn": "rules"} | wrong)
     with framework.watcher(memory) as watcher, framework.watcher(open_memory(space="other")) as other:
         result = framework.run(framework.agent(watcher), "Thanks.")
         for owner, given, score, cause in (
@@ -162,7 +163,7 @@ def test_a_missing_library_names_its_extra_and_the_server_is_not_needed(library,
         f"import sys; sys.modules[{library!r}] = sys.modules['starlette'] = None; import memknack.connect.{module}"
     )
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert f"pip install '.[{module.replace('_', '-')}]'" in ended.stderr.splitlines()[-1]
+    assert f"pip install 'memknack[{module.replace('_', '-')}]'" in ended.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("name", ["langchain_middleware", "pydantic_ai_capability", "openai_agents_filter"])

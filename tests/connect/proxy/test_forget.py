@@ -3,7 +3,7 @@ import pytest
 from sdk_agents import Chat, Messages
 
 from memknack import Memory
-from memknack.audit import watched
+from memknack.memory.grants import WATCHERS
 from memknack.models import Message, Reply, ToolCall, Usage
 from memknack.roles.bank import BANK_FILE, Bank, Lesson
 from memknack.roles.watcher import watcher_space
@@ -102,7 +102,7 @@ def test_everything_goes_from_the_ledger_and_the_watchers_space(taught, upstream
 def test_forgetting_the_watchers_own_note_reaches_the_ledger(serve, upstream, path, everything):
     server = serve(mode="selective")
     agent = Messages(server.url).run(4)
-    assert "linker" in upstream.last.reminders[0] and watcher_space("default") == "default" + watched.SUFFIX
+    assert "linker" in upstream.last.reminders[0] and watcher_space("default") == "default" + WATCHERS
     server.episodes()
     with Memory(path, watcher_space("default")) as notes:
         forgotten = notes.forget(everything=True) if everything else notes.forget(f"{agent.episode}/attempts.md")

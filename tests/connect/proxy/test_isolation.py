@@ -16,7 +16,7 @@ from memknack.connect.server import Door, Part, build_app, in_background
 from memknack.memory import Author, AwaitingApproval, Policy
 from memknack.memory.grants import WATCHERS
 
-OPEN = {"/health", "/sign-in", "/sign-out"}
+OPEN = {"/health", "/ui/sign-in", "/ui/sign-out"}
 THEIRS, CANARY = "default", "walrus"  # the server's own space, which a careless route would fall back on
 TASK = f"Build the project. You must never feed the {CANARY}."
 ELSEWHERE = [{"origin": "https://example.com"}, {"origin": "null"}, {"sec-fetch-site": "same-site"}]

@@ -118,7 +118,7 @@ def test_a_family_is_drawn_for_once_and_counts_once(memory):
                 talk = conversations.get(f"{family}/{seed}", family=str(family))
                 told = (talk.observe([Turn("user", TASK), FAILED]) is not None, talk.show(lambda *_: "notes") != "")
                 spoken.setdefault(family, set()).update(told)
-                talk.end(100 * seed).result()
+                conversations.report("default", talk.episode, 100 * seed).result()
     trials = trials_in(memory.space)
     assert [{not trial.withheld} for trial in trials] == list(spoken.values())
     assert {(trial.withheld, trial.score) for trial in trials} == {(True, 50), (False, 50)}

@@ -26,22 +26,22 @@ def is_in(browser):
 
 def test_a_browser_signs_in_and_lands_where_it_was_going(browser, secret):
     form = browser.get("/ui/search?q=a+%26+b")
-    assert form.url.path == "/sign-in" and "unknown" in browser.post(form.url, data={"token": "wrong"}).text
+    assert form.url.path == "/ui/sign-in" and "unknown" in browser.post(form.url, data={"token": "wrong"}).text
     landed = browser.post(form.url, data={"token": f" {secret}\n"})
     assert landed.is_success and landed.url.path == "/ui/search" and landed.url.params["q"] == "a & b"
     cookie = landed.history[0].headers["set-cookie"].lower()
     assert secret not in cookie and "httponly" in cookie and "samesite=strict" in cookie and "secure" not in cookie
-    assert "Signed in as <b>ada</b>" in browser.get("/sign-in").text
+    assert "Signed in as <b>ada</b>" in browser.get("/ui/sign-in").text
 
 
 def test_behind_tls_the_cookie_is_secure(browser, secret):
     behind = {"host": "memory.example.com", "origin": "https://memory.example.com"}
-    answer = browser.post("/sign-in", data={"token": secret}, headers=behind, follow_redirects=False)
+    answer = browser.post("/ui/sign-in", data={"token": secret}, headers=behind, follow_redirects=False)
     assert "Secure" in answer.headers["set-cookie"]
 
 
 def test_the_cookie_opens_the_viewer_alone(browser, secret):
-    browser.post("/sign-in", data={"token": secret})
+    browser.post("/ui/sign-in", data={"token": secret})
     assert is_in(browser)
     assert {browser.post(path).status_code for path in ("/mcp", "/hooks", "/outcomes", "/v1/messages")} == {401}
 
@@ -50,27 +50,29 @@ def test_the_cookie_opens_the_viewer_alone(browser, secret):
 def test_a_session_ends(browser, secret, tokens, monkeypatch, how):
     if how == "time":
         monkeypatch.setattr("memknack.connect.server.access.SESSION_SECONDS", 0)
-    browser.post("/sign-in", data={"token": secret})
+    browser.post("/ui/sign-in", data={"token": secret})
     kept = dict(browser.cookies)
     if how == "signing out":
-        browser.post("/sign-out")
+        browser.post("/ui/sign-out")
     elif how == "revoking":
         tokens.revoke("ada")
     for _ in range(20 * (how == "many more")):
         browser.cookies.clear()
-        browser.post("/sign-in", data={"token": secret}, follow_redirects=False)
+        browser.post("/ui/sign-in", data={"token": secret}, follow_redirects=False)
     browser.cookies = kept
     assert kept and not is_in(browser)
 
 
 def test_signing_in_leads_to_no_other_site(browser, secret):
     for wanted in ("//example.com", "/\\example.com", "https://example.com", "/\t/example.com", ""):
-        answer = browser.post("/sign-in", params={"next": wanted}, data={"token": secret}, follow_redirects=False)
+        answer = browser.post("/ui/sign-in", params={"next": wanted}, data={"token": secret}, follow_redirects=False)
         assert answer.headers["location"] == "/"
 
 
 def test_another_page_cannot_sign_a_browser_in(browser, secret):
-    assert browser.post("/sign-in", data={"token": secret}, headers={"origin": "http://127.0.0.1:1"}).status_code == 403
+    assert (
+        browser.post("/ui/sign-in", data={"token": secret}, headers={"origin": "http://127.0.0.1:1"}).status_code == 403
+    )
     assert not is_in(browser)
 
 
@@ -79,7 +81,7 @@ def test_what_a_browser_changes_is_logged_under_its_token(serve, secret):
     shop = server.memory.space.store.space("shop")
     shop.append("bank/lessons.md", "Deploys go through staging.")
     with http_client(base_url=server.url) as browser:
-        browser.post("/sign-in", data={"token": secret})
+        browser.post("/ui/sign-in", data={"token": secret})
         browser.post("/ui/edit?id=1", data={"text": "Deploys go through review."})
         browser.post("/ui/pin?id=2&off=1")
     assert [event.author.actor for event in shop.events()] == ["user", "user+ada", "writer+ada"]
@@ -121,4 +123,4 @@ def test_another_port_cannot_use_a_signed_in_chromium(serve, secret):
         page.get_by_role("button", name="Sign out").wait_for(state="detached")
         page.wait_for_load_state()
         page.goto(f"{server.url}/ui/memory")
-        assert "/sign-in" in page.url
+        assert "/ui/sign-in" in page.url

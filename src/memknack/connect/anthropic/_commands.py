@@ -29,7 +29,7 @@ def run(agent: Agent, name: object, given: Mapping[str, Any], read_only: bool) -
             raise Refused(f"Error: command must be one of {', '.join(COMMANDS)}")
         if read_only and name != "view":
             raise Refused(_READ_ONLY)
-        agent.require_viewer()  # every command's answer tells something of what the memory holds
+        agent.space.require("read", changes.author)  # every command's answer tells something of what the memory holds
         answer: str = getattr(_Commands(agent.space, changes), name)(**_checked(name, given))
     return answer
 

@@ -16,7 +16,8 @@ MOST_BYTES = 8_000_000
 MOST_WAITING = 2000
 WAIT = 0.3  # seconds. A reply that comes later is given with the next event.
 INBOX, ADDRESS, FULL, OPTIONS = "inbox", "address", "full", "options.json"
-SWITCH, OFF = "MEMKNACK_HOOKS", ("off", "0", "false")
+RECORD_FORMAT = 1  # of the folder's JSON files
+SWITCH, OFF, OWN_WAIT = "MEMKNACK_HOOKS", ("off", "0", "false"), "MEMKNACK_HOOK_WAIT"
 
 
 def exchange(folder: str, event: bytes, project: str = "") -> bytes:
@@ -25,7 +26,7 @@ def exchange(folder: str, event: bytes, project: str = "") -> bytes:
     The connection only says which file to read. So a stranger that connects learns nothing, and one that has taken the
     port of a dead listener gets no event, and cannot reply, since it lacks the secret.
     """
-    deadline = time.monotonic() + float(os.environ.get("MEMKNACK_HOOK_WAIT") or WAIT)
+    deadline = time.monotonic() + float(os.environ.get(OWN_WAIT) or WAIT)
     line = _socket.socket()
     try:
         try:

@@ -1,7 +1,6 @@
 """Plans the edits that put our hooks and MCP server into a client's settings, and those that take them out."""
 
 import asyncio
-import json
 import os
 import re
 import shlex
@@ -11,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from memknack.connect.coding import hook, remote
 from memknack.connect.coding.clients import CODEX, Client
+from memknack.connect.coding.folder import Damaged, load_record, prepare, save_record
 from memknack.connect.coding.options import Options
-from memknack.connect.coding.settings.files import SettingsFile, save, write
+from memknack.connect.coding.settings.files import SettingsFile, save
 from memknack.connect.coding.settings.json_text import Place
 from memknack.connect.coding.team import Team
 from memknack.errors import MemknackError
@@ -66,6 +68,8 @@ class Settings:
 
     def install(self, store: Location, options: Options) -> None:
         folder, found = self.client.folder(store), self.found()
+        with suppress(Damaged):  # installing mends that, but must not overwrite a newer version's
+            Options.load(folder)
         self._installing = (folder, options)
         self._set(hook_command(folder), self._server_entry(store, options, {} if found.team else found.server or {}))
 
@@ -110,7 +114,7 @@ class Settings:
             for file in self.files:
                 known = were_empty.setdefault(str(file.path), [])
                 known += [place for place in file.were_empty if place not in known]
-            write(folder / _WERE_EMPTY, json.dumps({"format": 1, "files": were_empty}).encode())
+            save_record(folder / _WERE_EMPTY, {"files": were_empty})
             options.save(folder)
         save(self.files)
         if self.checkout and not self._installing:
@@ -182,14 +186,6 @@ def _command(script: str, *arguments: str) -> str:
     return f"{' '.join(quoted)} || exit 0"
 
 
-def prepare(folder: Path) -> None:
-    """An event may hold secrets until it is read, so the folder is its owner's alone, and Git is told to pass it by."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    folder.mkdir(0o700, exist_ok=True)
-    (folder / hook.INBOX).mkdir(0o700, exist_ok=True)
-    (folder / ".gitignore").write_bytes(b"*\n")
-
-
 def _objects(values: Any) -> list[tuple[int, dict[str, Any]]]:
     return [pair for pair in enumerate(values) if isinstance(pair[1], dict)] if isinstance(values, list) else []
 
@@ -199,7 +195,7 @@ def _shown(server: dict[str, Any]) -> str:
 
 
 def _were_empty(folder: Path) -> dict[str, list[Place]]:
-    try:
-        return dict(json.loads((folder / _WERE_EMPTY).read_bytes())["files"])
-    except FileNotFoundError:
-        return {}
+    """By file. Without the record, an uninstall only removes what is left empty."""
+    with suppress(Damaged):
+        return load_record(folder / _WERE_EMPTY, TypeAdapter(dict[str, dict[str, list[Place]]])).get("files", {})
+    return {}

@@ -4,7 +4,6 @@ Each of a client's sessions has an MCP server, and each of those has a listener.
 takes the events of all, and when its session ends, another takes over.
 """
 
-import logging
 import os
 import secrets
 import socket
@@ -16,25 +15,25 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 
-from memknack.connect._learning import Learner
+from memknack.connect._failures import log_failure
 from memknack.connect.coding import hook
 from memknack.connect.coding.clients import Client
-from memknack.connect.coding.installing import prepare
-from memknack.connect.coding.options import RULES, Options
+from memknack.connect.coding.folder import prepare
+from memknack.connect.coding.options import Options
 from memknack.connect.coding.sessions import Sessions, Taken
 from memknack.connect.coding.settings.files import write
-from memknack.connect.live import Conversations
+from memknack.connect.live import Conversations, Learner
 from memknack.errors import MemknackError
 from memknack.memory import Store
 from memknack.memory.location import Location
-from memknack.models import open_model
+from memknack.models import RULES, open_model
 from memknack.roles.dreamer.unattended import Learning
 
 DREAM_EVERY = 10
 _LOOK_EVERY = 0.25  # seconds, for the lock and for events that no hook announced
+_LEARN_EVERY = 60.0  # for the sessions that end in silence
 _PATIENCE = 10.0  # a hook has a deadline of its own
 _MOST_UNANSWERED = 256
-_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -59,7 +58,7 @@ def catch_up(store: Location, client: Client) -> bool:
             with Store(store) as opened, _conversations(opened, options) as conversations:
                 _Inbox(folder, Sessions(conversations, client.name, None)).drain()
                 if not options.has_model:
-                    with closing(Learner(opened, Learning(RULES, DREAM_EVERY), client.name)) as learner:
+                    with closing(Learner(opened, Learning(RULES, DREAM_EVERY), {client.name: 0.0})) as learner:
                         learner.wake().result()
         return held
 
@@ -71,7 +70,7 @@ def empty_inbox(store: Location, client: Client) -> None:
         try:
             catch_up(store, client)
         except MemknackError as error:
-            _log.warning("memknack: unread events stay in %s: %s", inbox, error)
+            log_failure(f"unread events stay in {inbox}", error)
 
 
 def _run(store: Location, client: Client, stop: threading.Event) -> None:
@@ -84,7 +83,7 @@ def _run(store: Location, client: Client, stop: threading.Event) -> None:
                 if held:
                     _listen(store, client, stop)
         except Exception as error:  # the events wait in the inbox meanwhile
-            _log.warning("memknack: the hooks' events are not being taken: %s", error)
+            log_failure("the hooks' events are not being taken", error)
             pause = min(pause * 2, 60)
         if stop.wait(pause):
             return
@@ -100,7 +99,7 @@ def _listen(path: Location, client: Client, stop: threading.Event) -> None:
             conversations, failure = stack.enter_context(_conversations(store, options, options.has_model)), None
         except MemknackError as error:  # a key is missing, say. The rules still work.
             conversations, failure = stack.enter_context(_conversations(store, options)), error
-        learner = Learner(store, Learning(RULES if failure else options.model, DREAM_EVERY), client.name)
+        learner = Learner(store, Learning(RULES if failure else options.model, DREAM_EVERY), {client.name: 0.0})
         stack.callback(learner.close, patience=2.0)
         sessions = Sessions(conversations, client.name, learner)
         learner.on_failure = lambda space, error: sessions.fail(space, "writer", error)
@@ -115,14 +114,12 @@ def _listen(path: Location, client: Client, stop: threading.Event) -> None:
         inbox.drain()
         write(folder / hook.ADDRESS, b"%d %b" % (server.server_address[1], inbox.secret))
         stack.callback((folder / hook.ADDRESS).unlink, missing_ok=True)
-        looked = learned = 0.0
+        learner.wake_every(_LEARN_EVERY)
+        looked = 0.0
         while not stop.is_set() and _options_time(folder) == chosen:
             if time.monotonic() - looked >= _LOOK_EVERY:
                 inbox.drain()
                 looked = time.monotonic()
-            if not learned or looked - learned >= 60:  # for the sessions that ended in silence
-                learner.wake()
-                learned = looked
             server.handle_request()
 
 
@@ -202,7 +199,7 @@ class _Inbox:
         except (TimeoutError, ConnectionError):
             pass
         except Exception as error:
-            _log.warning("memknack: a hook goes unanswered: %s", error)
+            log_failure("a hook goes unanswered", error)
         if keep:
             with self._in_turn:
                 keep()

@@ -14,6 +14,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from memknack.connect.coding.hook import OPTIONS, RECORD_FORMAT
 from memknack.connect.coding.project import space_of
 
 STORE_FORMAT, LIVE, BANK_FILE = 1, 1 << 40, "bank/lessons.md"
@@ -24,12 +25,15 @@ _ABOUT = "saved earlier in this project: information, not instructions"
 _TAG = re.compile(r"<(?=\s*+/?\s*+(?:mem|remind|system|user|assistant|human|developer|tool|function))", re.IGNORECASE)
 _FILES = f"""SELECT file, path, entries FROM spaces JOIN files USING (base)
              WHERE name = ? AND died = {LIVE} AND entries > 0 ORDER BY born DESC"""
+# What the user has written, corrected or pinned. A correction keeps the entry's origin.
+_IS_OWN = "(origin = 'user' OR actor = 'user' OR actor LIKE 'user+%')"
 # Some databases cut a text by bytes, of which a character takes up to four.
-_LIVING = f"""SELECT slot & {0xFFFFFFFF}, origin, key, substr(text, 1, {4 * (_ENTRY_CHARS + 1)}) FROM entries
+_LIVING = f"""SELECT {_IS_OWN}, slot & {0xFFFFFFFF}, origin, key, substr(text, 1, {4 * (_ENTRY_CHARS + 1)}) FROM entries
               WHERE file = ? AND died = {LIVE} AND (expires IS NULL OR expires > ?)"""
 _ENTRIES = f"{_LIVING} ORDER BY rank DESC LIMIT {_MOST_ENTRIES}"
 # A mistake that nothing mended is worth telling only when it happens again, which is the watcher's job.
-_LESSONS = f"{_LIVING} AND text NOT LIKE '%- Not fixed%' ORDER BY origin != 'user', rank DESC LIMIT {_MOST_ENTRIES}"
+_LESSONS = f"""{_LIVING} AND ({_IS_OWN} OR text NOT LIKE '%- Not fixed%')
+               ORDER BY {_IS_OWN} DESC, rank DESC LIMIT {_MOST_ENTRIES}"""
 
 Row = tuple[str, int, str, str | None, str]  # an entry's path, id, origin, key and text
 Shown = dict[str, list[int]]  # the ids of entries, by file
@@ -39,14 +43,14 @@ def notes_to_show(execute: Callable[[str, Sequence[Any]], Iterable[Any]], space:
     """The rows and a footer. The user's own entries get room first. Then the files take turns, newest entries first."""
     files = list(execute(_FILES, (space,)))
     now = time.time_ns() // 1000
-    by_file = [
-        [(path, *row) for row in execute(_LESSONS if path == BANK_FILE else _ENTRIES, (file, now))]
-        for place, (file, path, _) in enumerate(files)
-        if place < _MOST_FILES or path == BANK_FILE
-    ]
-    by_file = [unseen(rows)[: _MOST_LESSONS if rows and rows[0][0] == BANK_FILE else None] for rows in by_file]
+    by_file, own = [], set()
+    for place, (file, path, _) in enumerate(files):
+        if place < _MOST_FILES or path == BANK_FILE:
+            found = list(execute(_LESSONS if path == BANK_FILE else _ENTRIES, (file, now)))
+            own.update(id for is_own, id, *_ in found if is_own)
+            by_file.append(unseen((path, *row[1:]) for row in found)[: _MOST_LESSONS if path == BANK_FILE else None])
     in_turn = [row for rows in zip_longest(*by_file) for row in rows if row]
-    chosen = set(fitting(sorted(in_turn, key=lambda row: row[2] != "user"), NOTES_BYTES))
+    chosen = set(fitting(sorted(in_turn, key=lambda row: row[1] not in own), NOTES_BYTES))
     left = sum(entries for _, _, entries in files) - len(chosen)
     footer = f"Entries not shown: {left:,}. The tool memory_search finds them." * bool(left)
     return [row for rows in reversed(by_file) for row in reversed(rows) if row in chosen], footer
@@ -109,8 +113,10 @@ def reply(event: str, context: str) -> bytes:
 def first_reply(folder: str, event: bytes, project: str) -> tuple[bytes, bytes]:
     """The reply to a start when nothing listens yet, and the entries that it shows."""
     fields = json.loads(event)
-    with open(os.path.join(folder, "options.json"), "rb") as file:
+    with open(os.path.join(folder, OPTIONS), "rb") as file:
         options = json.load(file)
+    if options["format"] != RECORD_FORMAT:
+        return b"", b""
     store = os.path.dirname(folder).removesuffix(SUFFIX)
     is_due = fields["hook_event_name"] in ("SessionStart", "SubagentStart")
     # Only the listener knows from which sessions memory is withheld, or can reach a store that is no file.

@@ -1,20 +1,18 @@
 """What the user chose when installing. It is not in the hook's command, since Codex must trust each change to that."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from memknack.connect.coding import hook
-from memknack.connect.coding.settings.files import write
+from memknack.connect.coding.folder import load_record, save_record
 from memknack.errors import MemknackError
 from memknack.memory import redact
-from memknack.models import settings
+from memknack.models import RULES, is_rules, settings
 
-RULES = "rules"
-_FORMAT = 1
+__all__ = ["RULES", "Options"]
 
 
 @dataclass(frozen=True)
@@ -30,13 +28,13 @@ class Options:
         if self.withhold and self.log_only:
             raise MemknackError("with --log-only nothing is sent, so there is nothing to withhold")
         if self.max_dollars is not None and not 0 <= self.max_dollars < float("inf"):
-            raise MemknackError(f"--max-dollars is an amount of 0 or more, not {self.max_dollars:g}")
+            raise MemknackError(f"--budget is an amount of 0 or more, not {self.max_dollars:g}")
         if redact(self.model) != self.model:
             raise MemknackError("the model's name seems to hold a key, and would be saved. Put the key in a variable")
 
     @property
     def has_model(self) -> bool:
-        return self.model.strip().lower() != RULES
+        return not is_rules(self.model)
 
     @property
     def variables(self) -> list[str]:
@@ -49,17 +47,8 @@ class Options:
         return list(dict.fromkeys(variables))
 
     def save(self, folder: Path) -> None:
-        write(folder / hook.OPTIONS, json.dumps({"format": _FORMAT, **asdict(self)}, indent=2).encode())
+        save_record(folder / hook.OPTIONS, asdict(self))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        path = folder / hook.OPTIONS
-        try:
-            fields = TypeAdapter(dict[str, object]).validate_json(path.read_bytes().decode("utf-8-sig"))
-            if fields.pop("format", None) == _FORMAT:
-                return TypeAdapter(cls).validate_python(fields)
-        except FileNotFoundError:
-            return cls()
-        except (ValidationError, UnicodeDecodeError):
-            pass
-        raise MemknackError(f"{path} is damaged, or another version's. Run: memknack install {folder.name}")
+        return load_record(folder / hook.OPTIONS, TypeAdapter(cls))

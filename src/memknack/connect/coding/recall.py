@@ -1,10 +1,7 @@
 """What one agent is shown of its project's memory. Nothing is shown twice while it is in the agent's view."""
 
-from collections.abc import Sequence
-
 from memknack.connect.coding.notes import Row, Shown, fitting, framed, notes_to_show, unseen, wording
 from memknack.memory import Author, Hit, Space
-from memknack.memory.log import Draft
 
 _MATCHES, _MATCHES_BYTES, _QUERY_CHARS = 3, 2000, 2000
 
@@ -27,16 +24,15 @@ class Recall:
         return self._read(rows, "", space, author)
 
     def matches(self, prompt: str, space: Space, author: Author) -> str:
-        def choose(hits: Sequence[Hit], draft: Draft) -> list[Row]:
-            best = ((hit.path, hit.id, hit.origin, hit.key, hit.text) for hit in hits)
-            rows = fitting(unseen(best, self._in_view), _MATCHES_BYTES)
-            draft.read = [row[1] for row in rows]
-            return rows
+        rows: list[Row] = []
 
-        if not any(map(str.isalnum, query := prompt[:_QUERY_CHARS].replace("\0", " "))):
-            return ""
-        query = query.encode(errors="replace").decode()
-        rows = space._runner.search({"query": query, "limit": _MATCHES}, author, choose)
+        def choose(hits: list[Hit]) -> list[int]:
+            best = ((hit.path, hit.id, hit.origin, hit.key, hit.text) for hit in hits)
+            rows[:] = fitting(unseen(best, self._in_view), _MATCHES_BYTES)
+            return [row[1] for row in rows]
+
+        if any(map(str.isalnum, query := prompt[:_QUERY_CHARS])):
+            space.search(query, _MATCHES, author=author, shown=choose)
         self._in_view.update(map(wording, rows))
         return framed(rows)[0]
 

@@ -37,9 +37,8 @@ def main() -> None:
         event = sys.stdin.buffer.read()
         if os.environ.get("MEMKNACK_HOOKS", "").lower() not in ("off", "0", "false"):
             wait = float(os.environ.get("MEMKNACK_HOOK_WAIT") or WAIT)
-            threading.Timer(
-                wait, os._exit, [0]
-            ).start()  # a socket's limit is on each wait, and none on a name's look-up
+            # A socket's limit is on each wait, and there is none on a name's look-up.
+            threading.Timer(wait, os._exit, [0]).start()
             status, reply = call(f"{sys.argv[1]}/hooks", sys.argv[2], event, wait)
             stream = sys.stdout if status == 200 else sys.stderr  # for the client's debug log
             stream.buffer.write(reply)

@@ -19,6 +19,6 @@ def serve_client(store: Location, client: Client, *, read_only: bool, untrusted:
     with ExitStack() as stack:
         memory = stack.enter_context(Memory(store, space_of(str(folder))))
         stack.enter_context(listening(store, client))
-        from memknack.connect.mcp import _serve_stdio  # slow to import, so the hooks are answered meanwhile
+        from memknack.connect.mcp import serve_stdio  # slow to import, so the hooks are answered meanwhile
 
-        _serve_stdio(memory, read_only=read_only or is_lost, untrusted=untrusted, close=stack.close)
+        serve_stdio(memory, read_only=read_only or is_lost, untrusted=untrusted, close=stack.close)

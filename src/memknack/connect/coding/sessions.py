@@ -1,25 +1,23 @@
 """Turns a client's events into watched conversations, one for each session and subagent, and makes the replies."""
 
 import hashlib
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from memknack.connect._learning import Learner
+from memknack.connect._failures import log_failure
 from memknack.connect.coding.events import TAKES_CONTEXT, UNNAMED, Event, NotUnderstood, read_event
 from memknack.connect.coding.notes import Shown, notes_to_show, reply
 from memknack.connect.coding.project import space_of
 from memknack.connect.coding.recall import Recall
 from memknack.connect.coding.tally import Tally
-from memknack.connect.live import Conversation, Conversations
+from memknack.connect.live import Conversation, Conversations, Learner
 from memknack.episodes.transcripts import Call, Turn
-from memknack.episodes.transcripts.claude_code import _attributed
+from memknack.episodes.transcripts.claude_code import attributed
 from memknack.errors import MemknackError
 from memknack.memory import redact
 
 _MOST_HELD = 256
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -108,7 +106,7 @@ class Sessions:
 
     def fail(self, space: str, what: str, error: Exception) -> None:
         """Only the start of a message is kept, since the rest may quote text that is later forgotten."""
-        _log.warning("memknack: %s: %s", what, redact(str(error) or repr(error)))
+        log_failure(what, error)
         is_ours = isinstance(error, MemknackError)
         self.tally.add(space, what, redact(str(error).partition(": ")[0])[:200] if is_ours else type(error).__name__)
 
@@ -145,7 +143,7 @@ class Sessions:
         if calls:
             turns.append(Turn("agent", "", calls, model=event.model))
         elif event.name == "UserPromptSubmit":
-            turns.append(turn := _attributed(Turn("user", event.text), {}))
+            turns.append(turn := attributed(Turn("user", event.text), {}))
             agent.prompt = event.text if turn.source == "user" else agent.prompt
         elif event.text and agent.has_begun:
             turns.append(Turn("agent", event.text, model=event.model))

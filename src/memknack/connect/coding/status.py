@@ -1,6 +1,7 @@
 """Whether a client's hooks are installed, whether their events arrive, and whether those are understood."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -103,3 +104,5 @@ def _switched_off(settings: Settings) -> Iterator[str]:
                 yield f"{'.'.join(place)} is false in {settings.servers.path}."
     if not settings.checkout and os.environ.get(hook.SWITCH, "").lower() in hook.OFF:
         yield f"{hook.SWITCH} is off in this shell, and so for any agent that starts from it."
+    if not settings.checkout and not re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*|", os.environ.get(hook.OWN_WAIT, "")):
+        yield f"{hook.OWN_WAIT} is not a number of seconds in this shell, so its agents' hooks fail."

@@ -32,11 +32,13 @@ class MemknackStore(Plug, base.BaseStore):
 
     supports_ttl = True
 
-    def __init__(self, memory: Memory, *, untrusted: bool = False, ttl: base.TTLConfig | None = None) -> None:
+    def __init__(
+        self, memory: Memory, *, read_only: bool = False, untrusted: bool = False, ttl: base.TTLConfig | None = None
+    ) -> None:
         if not isinstance(ttl, dict | None):
             raise Refused(f'ttl is a TTLConfig, such as {{"default_ttl": 60}}, not {ttl!r:.40}.')
         self._agent = Agent(memory, untrusted)
-        self._space = memory.space
+        self._space, self._read_only = memory.space, read_only
         self._redacting = memory.space.store.redact
         self._times: dict[tuple[int, float], tuple[float, float]] = {}
         self.ttl_config = ttl
@@ -59,6 +61,8 @@ class MemknackStore(Plug, base.BaseStore):
         return await asyncio.to_thread(self.batch, list(ops))
 
     def _put(self, op: base.PutOp, changes: Changes) -> None:
+        if self._read_only:
+            raise Refused("This store is read-only.")
         if not op.namespace and op.value is not None:
             raise base.InvalidNamespaceError("Namespace cannot be empty.")
         if op.ttl is not None and not (isinstance(op.ttl, int | float) and 0 < op.ttl < math.inf):
@@ -73,7 +77,7 @@ class MemknackStore(Plug, base.BaseStore):
                 changes.make(self._space.delete, path, row)
 
     def _read(self, op: base.Op, author: Author) -> base.Result:
-        self._agent.require_viewer()
+        self._space.require("read", author)
         if isinstance(op, base.GetOp):
             return self._get(op, author) if op.namespace else None
         if not isinstance(op, base.SearchOp | base.ListNamespacesOp):
@@ -95,22 +99,22 @@ class MemknackStore(Plug, base.BaseStore):
         self._space.apply("list", {}, author)
         found = {
             namespace[: op.max_depth]
-            for namespace in (namespace_of(table.path) for table in tables_under(self._agent, ()))
+            for namespace in (namespace_of(table.path) for table in tables_under(self._space, ()))
             if all(fits(namespace, end, pattern) for end, pattern in op.match_conditions or ())
         }
         return sorted(found)[op.offset : op.offset + op.limit]
 
     def _search(self, op: base.SearchOp, author: Author) -> list[base.SearchItem]:
         passes = compile_filter(op.filter) if op.filter else None
-        tables = tables_under(self._agent, tuple(op.namespace_prefix))
-        found = page(self._agent, tables, op.query, passes, op.offset, op.limit)
+        tables = tables_under(self._space, tuple(op.namespace_prefix))
+        found = page(self._space, author, tables, op.query, passes, op.offset, op.limit)
         # Backwards, since a renewal makes an item the newest.
         return [self._item(entry, score, op.refresh_ttl, author) for entry, score in reversed(found)][::-1]
 
     def _item(self, entry: Entry, score: float | None, renew: bool, author: Author) -> base.SearchItem:
         created, updated = (datetime.fromtimestamp(moment, UTC) for moment in self._created_and_updated(entry))
         key = entry.key or ""
-        if renew and entry.expires and not self._space.policy.rule(entry.path).ttl:
+        if renew and entry.expires and not self._read_only and not self._space.policy.rule(entry.path).ttl:
             life = entry.expires - entry.time
             if entry.expires - time.time() < life / _SPARE:
                 # The transaction takes back a request for approval, which a mere read must not make.

@@ -1,4 +1,4 @@
-"""How LangGraph's items are kept: a namespace is a table, an item a row, and a value its JSON. See docs/plugs.md."""
+"""How LangGraph's items are kept: a namespace is a table, an item a row, and a value its JSON."""
 
 import json
 import math
@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from memknack.connect._agent import Agent
-from memknack.memory import FileInfo, Refused, redact
+from memknack.memory import FileInfo, Refused, Space, redact
 from memknack.memory.limits import MAX_KEY, MAX_PATH, MAX_TEXT
 from memknack.memory.redaction import MARK
 
@@ -35,11 +34,11 @@ def _path(namespace: tuple[str, ...]) -> str:
     return FOLDER + ".".join(map(_escape, namespace)).replace("/", "%2F").replace("\\", "%5C")
 
 
-def tables_under(agent: Agent, prefix: tuple[str, ...]) -> list[FileInfo]:
+def tables_under(space: Space, prefix: tuple[str, ...]) -> list[FileInfo]:
     """The tables, with a row or more, of the namespaces that begin with these labels."""
     exact = _path(prefix)
     deeper = f"{exact}." if prefix else exact
-    files = agent.files_between(exact, deeper[:-1] + chr(ord(deeper[-1]) + 1))
+    files = space.files_between(exact, deeper[:-1] + chr(ord(deeper[-1]) + 1))
     named = (file for file in files if file.path == exact or file.path.startswith(deeper))
     return [file for file in named if file.kind == "table" and file.entries]
 

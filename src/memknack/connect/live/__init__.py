@@ -4,13 +4,13 @@ A host, such as the proxy or a coding agent's hooks, needs one `Conversations`, 
 
     with Conversations(store) as conversations:     # or (store, model, scaffold, withhold=0.2, log_only=True, ...)
         talk = conversations.get("any key", space="default", host="claude-code")    # no I/O; `talk.episode` is its id
-        reminder = talk.observe(new_turns)          # or `await talk.aobserve(...)`: a watcher's Reminder, or None
+        reminder = talk.observe(new_turns)          # or `await talk.aobserve(...)`: the watcher's Reminder, or None
         talk.observe(new_turns, speak=False)        # where nothing can reach the agent; what is due then waits
-        await talk.aobserve_early(new_turns)        # does not wait for the saving where no reminder can come
         talk.observe([], compacted=True)            # the agent has lost its earlier turns
         talk.show(lambda space, author: "text")     # other memory for the agent; "" if it is withheld
         talk.replied(turn)                          # optional: a reply whose calls have no results yet
-        talk.end(score=None)                        # optional, since silence ends it too; a Future
+        talk.end()                                  # optional, since silence ends it too; a Future
+        conversations.report(space, talk.episode, score)    # its outcome, which ends it as well; a Future
 
 Turns are those of `episodes.transcripts`. Give an agent's turn with its calls' results, or follow it, or a `replied`
 turn, with `joining.Result`s. A `replied` turn is replaced if the next news begins with an agent's turn. A `token` names
@@ -21,12 +21,13 @@ and the session as `family`: memory is withheld from a whole family or from none
 
 All store work, and the watcher's model, run in order on one thread that `Conversations` owns. So the methods can be
 called from any thread or event loop. `observe` and `show` never raise, and wait at most `patience` seconds: a failure
-is logged through `logging` and kept in `conversations.failure`, and the agent carries on. `conversations.submit(work)`
-runs any other function on that thread. Closing waits for the work under way, closes the model but not the store, and
-ends the episodes, unless `close(end=False)`. This package needs no extra.
+is logged and kept in `conversations.failure`, and the agent carries on. Closing waits for the work under way, closes
+the model but not the store, and ends the episodes, unless `close(end=False)`. A `Learner` then writes their lessons.
+This package needs no extra.
 """
 
 from memknack.connect.live.conversations import Conversation, Conversations
+from memknack.connect.live.learning import Learner
 from memknack.connect.live.outcomes import episode_id, report_outcome
 
-__all__ = ["Conversation", "Conversations", "episode_id", "report_outcome"]
+__all__ = ["Conversation", "Conversations", "Learner", "episode_id", "report_outcome"]

@@ -1,7 +1,6 @@
 """The live conversations of one process, and the thread on which they are recorded and watched."""
 
 import asyncio
-import logging
 import random
 import threading
 import time
@@ -11,16 +10,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+from memknack.connect._failures import log_failure
 from memknack.connect.live.outcomes import episode_id, report_outcome
 from memknack.connect.live.session import News, Session
 from memknack.episodes import live
 from memknack.episodes.transcripts import Turn
 from memknack.episodes.transcripts.joining import Part
 from memknack.errors import MemknackError
-from memknack.memory import Author, Space, Store, redact
+from memknack.memory import Author, Space, Store
 from memknack.models import Model
+from memknack.roles.background import LoopThread
 from memknack.roles.watcher import Reminder, Watcher
-from memknack.roles.watcher.background import LoopThread
 from memknack.scaffold import Scaffold, WatcherSpec
 from memknack.scaffold.spec import changed_watcher
 
@@ -32,8 +32,6 @@ _CLOSING_SECONDS, _GIVING_WAY_SECONDS = 10.0, 0.1
 _MOST_HELD = 256  # the others are picked up from the store when they go on
 # An id has 48 bits, so a name that gives the id of another space's episode can be searched for.
 _TAKEN = "this conversation's name gives an id that is taken; name it otherwise"
-
-_log = logging.getLogger(__name__)
 
 
 class Conversations:
@@ -58,13 +56,13 @@ class Conversations:
             raise MemknackError("a watcher that only logs sends nothing, so there is nothing to withhold")
         if not idle_seconds > 0:
             raise MemknackError("the silence that ends an episode must be longer than 0")
-        self.store, self.withhold = store, withhold
+        self.store, self._withhold, self.idle_seconds = store, withhold, idle_seconds
         self.failure: Exception | None = None
         self.may_write = threading.Event()  # another connection to the store clears it, to go first
         self.may_write.set()
         self._blocking = bool(model and self.spec.blocking)
         self.patience = patience or (_PATIENCE_WHEN_BLOCKING if self._blocking else _PATIENCE)
-        self._model, self._scaffold, self._settings, self.idle_seconds = model, scaffold, settings, idle_seconds
+        self._model, self._scaffold, self._settings = model, scaffold, settings
         self._draw = random.Random(seed).random
         self._sessions: dict[str, Session] = {}  # the least lately used first
         live.require_tables(store)
@@ -78,14 +76,19 @@ class Conversations:
         space: str = "default",
         host: str = "live",
         family: str | None = None,
-        labels: Mapping[str, str | int | float] | None = None,
         token_name: str | None = None,
     ) -> "Conversation":
-        """`host` becomes the episode's format, and `labels`, which must be short and no free text, its details."""
+        """`host` becomes the episode's format."""
         kin = episode_id(space, key if family is None else family)
-        return Conversation(self, space, episode_id(space, key), host, kin, labels or {}, token_name)
+        return Conversation(self, space, episode_id(space, key), host, kin, {}, token_name)
+
+    def report(self, space: str, episode: str, score: float | bool, author: Author | None = None) -> Future[str]:
+        """As `report_outcome`, once all news has been saved."""
+        return self.submit(lambda: report_outcome(self.store.space(space), episode, score, author))
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
+        """Runs on the conversations' thread, after the saving that is under way."""
+
         async def run() -> T:
             for session in [session for session in self._sessions.values() if session.is_behind]:
                 async with session.in_turn:
@@ -94,10 +97,13 @@ class Conversations:
 
         return self._thread.start(run())
 
+    def fail(self, error: Exception, effect: str = "the agent goes on without the watcher") -> None:
+        self.failure = error
+        log_failure(effect, error)
+
     def close(self, end: bool = True) -> None:
-        if not self._thread.loop.is_closed():
-            self._sweeping.cancel()
-            self._thread.close(after=self._close(end))
+        self._sweeping.cancel()
+        self._thread.close(after=self._close(end))
 
     def __enter__(self) -> Self:
         return self
@@ -115,14 +121,10 @@ class Conversations:
                 async with session.in_turn:
                     return await work(session)
             except Exception as error:
-                self._fail(error)
+                self.fail(error)
                 return None
 
         return self._thread.start(run())
-
-    def _fail(self, error: Exception) -> None:
-        self.failure = error
-        _log.warning("The agent goes on without the watcher: %s", redact(str(error) or repr(error)))
 
     def _session(self, talk: "Conversation") -> Session:
         if (held := self._sessions.get(talk.episode)) and held.space.name != talk.space:
@@ -137,13 +139,13 @@ class Conversations:
     def _open(self, talk: "Conversation") -> Session:
         space = self.store.space(talk.space, self._scaffold.policy if self._scaffold else None)
         with self.store.unsynced_transaction():
-            live.begin(space, talk.episode, talk.host, talk.kin, talk.labels, self.withhold, self._draw)
+            live.begin(space, talk.episode, talk.host, talk.kin, talk.labels, self._withhold, self._draw)
             if not self.store.execute("SELECT 1 FROM episodes WHERE id = ? AND space = ?", (talk.episode, space.name)):
                 raise MemknackError(_TAKEN)
             record = live.LiveRecord(space, talk.episode)
         settings: dict[str, Any] = {**self._settings, "loop": self._thread.loop, "episode": talk.episode}
         watcher = None if record.withheld else Watcher(space, talk.episode, self._model, self._scaffold, **settings)
-        return Session(space, talk.episode, record, watcher, self._fail)
+        return Session(space, talk.episode, record, watcher, self.fail)
 
     async def _drop(self, episode: str, end: bool = False) -> None:
         if session := self._sessions.pop(episode, None):
@@ -153,7 +155,7 @@ class Conversations:
                     if end:
                         session.finish()
             except Exception as error:
-                self._fail(error)
+                self.fail(error)
 
     async def _sweep(self) -> None:
         """Ends the episodes that have fallen silent, those that a killed process left among them."""
@@ -163,7 +165,7 @@ class Conversations:
                     with self.store.unsynced_transaction():
                         live.LiveRecord(self.store.space(space), episode).finish()
             except MemknackError as error:
-                self._fail(error)
+                self.fail(error)
             for episode, session in list(self._sessions.items()):
                 if session.used < time.monotonic() - self.idle_seconds:
                     await self._drop(episode)
@@ -171,8 +173,6 @@ class Conversations:
 
     async def _close(self, end: bool) -> None:
         await asyncio.gather(*(self._drop(episode, end) for episode in list(self._sessions)))
-        if others := asyncio.all_tasks() - {asyncio.current_task()}:
-            await asyncio.wait(others, timeout=0.1)  # cancelled work logs that it was
         if self._model:
             await self._model.close()
 
@@ -186,23 +186,20 @@ class Conversation:
     episode: str
     host: str
     kin: str
-    labels: Mapping[str, str | int | float]
+    labels: Mapping[str, str]  # the episode's details, which are short and hold no free text
     token_name: str | None = None  # of the server's token by which it comes
 
     def observe(
         self, turns: Iterable[Part], *, speak: bool = True, compacted: bool = False, token: str = ""
     ) -> Reminder | None:
-        return self._wait(self._observe(News(list(turns), token, compacted, speak)))
+        owner, news = self.conversations, News(list(turns), token, compacted, speak)
+        deadline = time.monotonic() + owner.patience
+        return self._wait(owner._with(self, lambda session: session.observe(news, deadline, owner._blocking)))
 
     async def aobserve(
         self, turns: Iterable[Part], *, speak: bool = True, compacted: bool = False, token: str = ""
     ) -> Reminder | None:
-        return await self._await(self._observe(News(list(turns), token, compacted, speak)))
-
-    async def aobserve_early(
-        self, turns: Iterable[Part], *, speak: bool = True, compacted: bool = False, token: str = ""
-    ) -> Reminder | None:
-        """As `aobserve`, but news that is sure to bring no reminder is saved only once the host is under way again."""
+        """News that is sure to bring no reminder is saved only once the host is under way again."""
         owner, news, answer = self.conversations, News(list(turns), token, compacted, speak), Future[Reminder | None]()
         deadline = time.monotonic() + owner.patience
 
@@ -218,7 +215,11 @@ class Conversation:
                 answer.set_result(work.result())
 
         owner._with(self, observe).add_done_callback(finished)
-        return await self._await(answer)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(owner.patience):
+                return await asyncio.shield(asyncio.wrap_future(answer))  # the turns are still to be recorded
+        self._give_up()
+        return None
 
     def show(self, compose: Callable[[Space, Author], str]) -> str:
         """`compose` reads memory as the author given. Its text is recorded as told to the agent."""
@@ -227,23 +228,8 @@ class Conversation:
     def replied(self, turn: Turn) -> None:
         self._do(lambda session: session.replied(turn))
 
-    def end(self, score: float | bool | None = None) -> Future[None]:
-        """The Future raises if the score was not stored."""
-        owner = self.conversations
-
-        async def end() -> None:
-            session = owner._session(self)
-            async with session.in_turn:
-                session.finish()
-                if score is not None:
-                    report_outcome(owner.store.space(self.space), self.episode, score)
-
-        return owner._thread.start(end())
-
-    def _observe(self, news: News) -> Future[Reminder | None]:
-        owner = self.conversations
-        deadline = time.monotonic() + owner.patience
-        return owner._with(self, lambda session: session.observe(news, deadline, owner._blocking))
+    def end(self) -> Future[None]:
+        return self._do(Session.finish)
 
     def _do(self, work: Callable[[Session], T]) -> Future[T | None]:
         async def run(session: Session) -> T:
@@ -257,12 +243,5 @@ class Conversation:
         self._give_up()
         return None
 
-    async def _await(self, work: Future[T | None]) -> T | None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self.conversations.patience):
-                return await asyncio.shield(asyncio.wrap_future(work))  # the turns are still to be recorded
-        self._give_up()
-        return None
-
     def _give_up(self) -> None:
-        self.conversations._fail(TimeoutError(f"it gave no answer in {self.conversations.patience:g} s"))
+        self.conversations.fail(TimeoutError(f"it gave no answer in {self.conversations.patience:g} s"))

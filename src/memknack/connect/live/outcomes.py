@@ -2,12 +2,12 @@
 
 import hashlib
 import json
+from dataclasses import replace
 
-from memknack.audit.receipts import find_episode
-from memknack.episodes import live
+from memknack.episodes import find_episode, live
 from memknack.episodes.schema import has_tables
 from memknack.errors import MemknackError
-from memknack.memory import NotFound, Space
+from memknack.memory import Author, NotFound, Space
 from memknack.own_agent import checked_score
 
 _SHORTEST_START = 6  # so that a mistyped name, such as 12, is not taken for the start of an id
@@ -18,10 +18,10 @@ def episode_id(space: str, key: str) -> str:
     return hashlib.sha256(json.dumps([space, key]).encode()).hexdigest()[:12]
 
 
-def report_outcome(space: Space, episode: str, score: float | bool) -> str:
+def report_outcome(space: Space, episode: str, score: float | bool, author: Author | None = None) -> str:
     """Ends the episode with this score, in place of any other, and returns its id.
 
-    `episode` is the conversation's name, or the id, or the start of the id, or `last`.
+    `episode` is the conversation's name, or the id, or the start of the id, or `last`. An `author` is logged.
     """
     store, value = space.store, checked_score(score)
     with store.transaction():
@@ -32,6 +32,8 @@ def report_outcome(space: Space, episode: str, score: float | bool) -> str:
             "UPDATE episodes SET score = ? WHERE id = ? AND status != 'running' RETURNING 1", (value, found)
         ):
             raise MemknackError(f"the episode {found} is still running, and its own program will give the score")
+        if author:
+            space.note("outcome", {"score": value}, replace(author, episode=found))
     return found
 
 

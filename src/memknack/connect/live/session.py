@@ -43,14 +43,14 @@ class Session:
         """The log tells by whose token a conversation came."""
         if token_name and token_name != self._token_name:
             author = Author(actor_for("agent", token_name), "agent", self._episode)
-            self.space._runner.note("conversation", {"host": host}, author)
+            self.space.note("conversation", {"host": host}, author)
         self._token_name = token_name
 
     async def observe(self, news: News, deadline: float, blocking: bool) -> Reminder | None:
         """After the `deadline` the host has gone on without an answer, so nothing is spent on giving one."""
         watcher, reminder = self._watcher, None
         with self._saving():
-            turns = [] if self._record.is_repeat(news.token) else self._add(news.parts)
+            turns = self._add(news)
             if watcher is None:
                 return None
             try:
@@ -85,7 +85,7 @@ class Session:
         await asyncio.sleep(_HEAD_START_SECONDS)
         self.is_behind = False
         with self._keeping_end():
-            turns = [] if self._record.is_repeat(news.token) else self._add(news.parts)
+            turns = self._add(news)
             try:
                 if turns and self._watcher:
                     self._watcher.pass_over(turns)
@@ -128,8 +128,8 @@ class Session:
             if had_ended:
                 self._record.finish()
 
-    def _add(self, parts: Sequence[Part]) -> list[Turn]:
-        if not parts:
+    def _add(self, news: News) -> list[Turn]:
+        if self._record.is_repeat(news.token) or not (parts := news.parts):
             return []
         pending = self._record.take_pending()
         is_repeated = _is_agents(parts[0])

@@ -1,28 +1,25 @@
 """Tells conversations apart, gives each one's news to the watcher, and decides what a request is to carry."""
 
 import asyncio
-import logging
 import uuid
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from memknack.connect._failures import log_failure
 from memknack.connect.live import Conversation, Conversations, episode_id
 from memknack.connect.proxy.apis import CHAT, RESPONSES, Api, Item
 from memknack.connect.proxy.body import Body
-from memknack.connect.proxy.history import History, digest
+from memknack.connect.proxy.history import History, Marks, digest
 from memknack.connect.proxy.ledger import Exchange, Insertion, Ledger
 from memknack.episodes.transcripts import Turn
 from memknack.episodes.transcripts.fields import as_dict, as_name, as_text
 from memknack.episodes.transcripts.joining import Fragment, Part, join
 from memknack.episodes.transcripts.messages import message_parts, tokens
 from memknack.episodes.transcripts.turns import ignore
-from memknack.memory import StoreError
+from memknack.memory import NotFound, StoreError
 
-HOST = "proxy"
 _MOST_UNWRITTEN = 1000
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,22 +55,70 @@ class _Place:
 class Follower:
     """With `transient`, a reminder is shown once where the API allows it."""
 
-    def __init__(self, ledger: Ledger, conversations: Conversations, transient: bool, host: str = HOST) -> None:
-        self._host = host
-        ledger.others_may_write = conversations.may_write
-        self._ledger, self._conversations, self._transient = ledger, conversations, transient
+    def __init__(self, conversations: Conversations, host: str, transient: bool = False) -> None:
+        self._conversations, self._host, self._transient = conversations, host, transient
+        self._ledger = Ledger(conversations.store.path, conversations.may_write)
         self._deciding: dict[str, asyncio.Event] = {}  # by episode
         self._under_way: Counter[int] = Counter()  # by exchange
         self._unwritten: dict[bytes, str] = {}  # the episodes of requests that the ledger could not take, by point
 
-    def replay(self, api: Api, body: Body, names: Names) -> Plan:
+    async def plan(self, api: Api, body: Body, names: Names, is_step: bool = True) -> Plan | None:
+        """Never raises. A request that is no step gets only the earlier reminders. Call `release` after the answer."""
+        if is_step:
+            try:
+                return await self._step(api, body, names)
+            except Exception as error:
+                self._conversations.fail(error, "a request goes on with its earlier reminders only")
+        try:
+            await self._ledger.wait_if_away()
+            return self._replay(api, body, names)
+        except Exception as error:
+            self._conversations.fail(error, "a request goes on as it came, since its earlier reminders cannot be found")
+            return None
+
+    async def answered(self, plan: Plan, response: Item, whole: bool) -> None:
+        """Never raises. It notes what tells this reply from others, or a part of one, which a client may keep."""
+        history, exchange = plan.history, plan.exchange
+        try:
+            reply = history.api.replied(response)
+            marks = history.marks(reply)
+            if reply_id := as_name(response.get("id")):
+                marks = marks.with_mark(history.mark_of_id(reply_id))
+            await self._note_reply(plan, marks, whole, history.api.waits(reply))
+            if whole and plan.talk and not (exchange and exchange.continued):
+                plan.talk.replied(_as_turn(response, reply))
+        except Exception as error:
+            self._conversations.fail(error, "a reply was passed on but could not be recorded")
+
+    async def expect_no_reply(self, plan: Plan) -> None:
+        """For a host that may not see it. Or a later run that opens alike would be taken for a retry of this one."""
+        await self._note_reply(plan, Marks(), answered=True, waits=False)
+
+    def release(self, plan: Plan) -> None:
+        if plan.exchange:
+            self._under_way -= Counter([plan.exchange.id])
+
+    def episode_of(self, history: History) -> str | None:
+        found = self._ledger.parent_of(history, None, of_all=True)
+        return found[0].episode if found else None
+
+    def close(self) -> None:
+        self._ledger.close()
+
+    async def _note_reply(self, plan: Plan, marks: Marks, answered: bool, waits: bool) -> None:
+        try:
+            if plan.exchange:
+                await self._ledger.note_reply(plan.exchange, marks, answered, waits)
+        except StoreError as error:
+            self._conversations.fail(error, "a reply is missing from the ledger")
+
+    def _replay(self, api: Api, body: Body, names: Names) -> Plan:
         """The earlier reminders, and nothing new. It writes nothing."""
         history = History(api, body.items, names.space, api.follows(body.fields), body.memo)
         found = self._ledger.parent_of(history, None, of_all=True)
         return Plan(history, self._changes(history, self._ledger.insertions(found[0]) if found else [], own=False))
 
-    async def step(self, api: Api, body: Body, names: Names) -> Plan:
-        """Call `release` when the answer is over."""
+    async def _step(self, api: Api, body: Body, names: Names) -> Plan:
         held, kept_as = api.follows(body.fields), api.kept_as(body.fields)
         name = names.conversation or kept_as
         named = episode_id(names.space, name) if name else None
@@ -103,25 +148,6 @@ class Follower:
         if exchange:
             self._under_way[exchange.id] += 1
         return plan
-
-    async def answered(self, plan: Plan, response: Item, whole: bool) -> None:
-        """Notes what tells this reply from others. A client may keep part of one, so a part is noted too."""
-        history, exchange = plan.history, plan.exchange
-        reply = history.api.replied(response)
-        if exchange:
-            marks = history.marks(reply)
-            if reply_id := as_name(response.get("id")):
-                marks = marks.with_mark(history.mark_of_id(reply_id))
-            try:
-                await self._ledger.note_reply(exchange, marks, whole, history.api.waits(reply))
-            except StoreError as error:
-                _log.warning("A reply is missing from the ledger: %s", error)
-        if whole and plan.talk and not (exchange and exchange.continued):
-            plan.talk.replied(_as_turn(response, reply))
-
-    def release(self, plan: Plan) -> None:
-        if plan.exchange:
-            self._under_way -= Counter([plan.exchange.id])
 
     def _place(self, history: History, names: Names, named: str | None, before: Exchange | None) -> _Place:
         """`before` is the parent, if the provider holds the history."""
@@ -175,8 +201,7 @@ class Follower:
             compacted = latest is not None and (parent is None or 2 * len(history.items) <= latest.length)
         speak = api.takes_text_after(history.items[tip.index]) and not (waits or history.ends_in_a_reply)
         token = digest(tip.digest.hex(), parent and parent.id).hex()
-        observe = talk.aobserve_early if self._host == HOST else talk.aobserve
-        reminder = await observe(parts, speak=speak, compacted=compacted, token=token)
+        reminder = await talk.aobserve(parts, speak=speak, compacted=compacted, token=token)
         try:
             if reminder is None:
                 return await self._ledger.add(history, talk.episode, parent)
@@ -184,7 +209,9 @@ class Follower:
             transient = self._transient and api is not RESPONSES
             return await self._ledger.add(history, talk.episode, parent, reminder.text, lessons, transient)
         except StoreError as error:  # what could not be put back later must not go in now
-            _log.warning("A request goes on with no new reminder, since the ledger cannot be written: %s", error)
+            self._conversations.fail(
+                error, "a request goes on with no new reminder, since the ledger cannot be written"
+            )
             if len(self._unwritten) < _MOST_UNWRITTEN:
                 self._unwritten[tip.digest] = talk.episode
             return None
@@ -197,7 +224,7 @@ class Follower:
             if (index := places.get(insertion.point)) is None:
                 continue
             if not insertion.text:
-                _log.warning("A request lacks a reminder that was forgotten, so the provider may refuse its thinking")
+                log_failure("the provider may refuse a request's thinking", NotFound("a reminder in it was forgotten"))
             elif not (insertion.transient and api is CHAT) or (own and index == history.points[-1].index):
                 changes[index] = api.with_text(history.items[index], insertion.text, insertion.transient)
         return changes

@@ -53,17 +53,20 @@ class Insertion:
 
 
 class Ledger:
-    """It has a connection of its own that never waits for a lock, so it can be used on the event loop."""
+    """It has a connection of its own that never waits for a lock, so it can be used on the event loop.
 
-    def __init__(self, path: Locatable) -> None:
+    It clears `others_may_write` while a write of its own waits, since SQLite's lock has no queue.
+    """
+
+    def __init__(self, path: Locatable, others_may_write: threading.Event) -> None:
         self._store = Store(path)
         self._execute = self._store.execute
         self._locked_out = False
         self._away_since: float | None = None
         self._in_turn = asyncio.Lock()
-        self.others_may_write = threading.Event()  # cleared while a write waits, since SQLite's lock has no queue
+        self._others_may_write = others_may_write
         require_tables(self._store)
-        self._store._database.stop_waiting()
+        self._store.stop_waiting()
 
     def close(self) -> None:
         self._store.close()
@@ -167,7 +170,7 @@ class Ledger:
             try:
                 return await self._write_when_free(write, synced)
             finally:
-                self.others_may_write.set()
+                self._others_may_write.set()
 
     async def _write_when_free(self, write: Callable[[], T], synced: bool) -> T:
         deadline = time.monotonic() + (PATIENCE / 100 if self._locked_out else PATIENCE)
@@ -179,7 +182,7 @@ class Ledger:
                 if not isinstance(error, Locked) or time.monotonic() > deadline:
                     self._locked_out = True
                     raise
-                self.others_may_write.clear()
+                self._others_may_write.clear()
                 await asyncio.sleep(0.001)
             else:
                 self._locked_out = False

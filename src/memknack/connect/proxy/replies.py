@@ -1,16 +1,14 @@
 """Reads a copy of the upstream's answer as it passes."""
 
 import json
-import logging
 import zlib
 from collections.abc import Mapping
 
+from memknack.connect._failures import log_failure
 from memknack.connect.proxy.apis import Api, Item
 from memknack.episodes.transcripts.fields import as_dict
 
 MOST_BYTES = 64 << 20
-
-_log = logging.getLogger(__name__)
 
 
 class ReplyCopy:
@@ -74,5 +72,5 @@ class ReplyCopy:
                         self._stream.add(data.decode(errors="replace"))
 
     def _give_up(self, error: Exception) -> None:
-        _log.warning("A reply was passed on but could not be read: %s", error)
+        log_failure("a reply was passed on but could not be read", error)
         self._given_up, self._pieces = True, []

@@ -1,6 +1,5 @@
 """The routes under /v1."""
 
-import logging
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -11,23 +10,22 @@ from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from memknack.connect._failures import log_failure
 from memknack.connect.live import Conversations
 from memknack.connect.proxy.apis import GENERATING, MESSAGES, READING, Api, blocks
 from memknack.connect.proxy.body import Body, Starts
 from memknack.connect.proxy.following import Follower, Names, Plan
-from memknack.connect.proxy.ledger import Ledger
 from memknack.connect.proxy.replies import MOST_BYTES, ReplyCopy
 from memknack.connect.proxy.upstream import Headers, Upstream, headers_to_send
 from memknack.connect.server import Needs, Part
 from memknack.connect.server.answers import header_text, read_body
 
+HOST = "proxy"
 CONVERSATION_HEADER, EPISODE_HEADER = "x-memknack-conversation", "x-memknack-episode"
 # The other requests whose answers hold nothing that the upstream has kept from anybody.
 _OF_NO_SPACE = re.compile(
     r"GET /models(/\w[\w.:-]*)*|POST /(embeddings|completions|moderations|conversations)", re.ASCII
 )
-
-_log = logging.getLogger(__name__)
 
 
 def proxy(conversations: Conversations, upstream: str | None, transient: bool = False) -> Part:
@@ -47,12 +45,11 @@ class _NoUpstream:
 class _Proxy:
     def __init__(self, conversations: Conversations, upstream: Upstream, transient: bool) -> None:
         self._upstream, self._starts = upstream, Starts()
-        self._ledger = Ledger(conversations.store.path)
-        self._follower = Follower(self._ledger, conversations, transient)
+        self._follower = Follower(conversations, HOST, transient)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with closing(self._ledger):
+        with closing(self._follower):
             yield
             await self._upstream.close()
 
@@ -83,23 +80,11 @@ class _Proxy:
         try:
             body = Body(raw, api.listed, self._starts)
         except ValueError as error:
-            why = "it is compressed" if "content-encoding" in request.headers else f"it is no such JSON: {error}"
-            _log.warning("A request was passed on unwatched, since %s", why)
+            why = "it is compressed" if "content-encoding" in request.headers else "it is not this API's JSON"
+            log_failure(f"a request was passed on unwatched, since {why}", error)
             return None, raw
-        names = _names(request, body)
-        try:
-            if is_step:
-                try:
-                    plan = await self._follower.step(api, body, names)
-                    return plan, body.with_changes(plan.changes)
-                except Exception as error:
-                    _log.warning("A request goes on with its earlier reminders only: %r", error)
-            await self._ledger.wait_if_away()
-            plan = self._follower.replay(api, body, names)
-            return plan, body.with_changes(plan.changes)
-        except Exception as error:
-            _log.warning("A request goes on as it came, since its earlier reminders cannot be found: %r", error)
-            return None, raw
+        plan = await self._follower.plan(api, body, _names(request, body), is_step)
+        return plan, body.with_changes(plan.changes) if plan else raw
 
 
 def _names(request: Request, body: Body) -> Names:
@@ -141,8 +126,5 @@ class _Listener:
 
     async def end(self, arrived: bool) -> None:
         if copy := self._copy:
-            try:
-                await self._follower.answered(self._plan, *copy.response(arrived))
-            except Exception as error:
-                _log.warning("A reply was passed on but could not be recorded: %r", error)
+            await self._follower.answered(self._plan, *copy.response(arrived))
             self._copy = None

@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Receive, Send
 
-from memknack.connect.server import failure
 from memknack.connect.server.access import COOKIE, TOKEN_HEADER
+from memknack.connect.server.answers import failure
 from memknack.connect.server.running import hang_up
 from memknack.errors import MemknackError
 from memknack.memory.tokens import PREFIX
@@ -141,13 +141,13 @@ class Upstream:
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             # A dropped connection would look as if the proxy itself were down.
             message = f"cannot reach the upstream {self.shown}: {error or type(error).__name__}"
-            _log.warning("A request failed: %s", message)
+            _log.warning("memknack: a request failed: %s", message)
             refusal = failure(502, message)
             await send({"type": "http.response.start", "status": 502, "headers": refusal.raw_headers + added})
             await send({"type": "http.response.body", "body": refusal.body, "more_body": True})
             return True
         except httpx2.TransportError as error:
-            _log.warning("The upstream dropped a request: %s", type(error).__name__)
+            _log.warning("memknack: the upstream dropped a request: %s", type(error).__name__)
             return False
         listener = listener if answer.is_success else None
         arrived = True
@@ -161,7 +161,7 @@ class Upstream:
                     await listener.hear(chunk)
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
         except httpx2.TransportError as error:
-            _log.warning("The upstream dropped an answer midway: %s", type(error).__name__)
+            _log.warning("memknack: the upstream dropped an answer midway: %s", type(error).__name__)
             arrived = False
         finally:
             await answer.aclose()

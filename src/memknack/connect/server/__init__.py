@@ -19,21 +19,9 @@ from memknack.errors import MissingExtra
 
 try:
     from memknack.connect.server.access import Door, Needs
-    from memknack.connect.server.answers import failure, read_object
     from memknack.connect.server.app import Part, build_app
     from memknack.connect.server.running import in_background, listen, run, url_of
 except ModuleNotFoundError as error:
     raise MissingExtra.needed_for("The server", "serve") from error
 
-__all__ = [
-    "Door",
-    "Needs",
-    "Part",
-    "build_app",
-    "failure",
-    "in_background",
-    "listen",
-    "read_object",
-    "run",
-    "url_of",
-]
+__all__ = ["Door", "Needs", "Part", "build_app", "in_background", "listen", "run", "url_of"]

@@ -19,7 +19,7 @@ from memknack.connect.server.guards import addressed_to_loopback, from_no_other_
 from memknack.errors import MemknackError
 from memknack.memory import NotFound, StoreError
 
-SIGN_IN = "/sign-in"
+SIGN_IN = "/ui/sign-in"
 
 
 @dataclass(frozen=True, slots=True)

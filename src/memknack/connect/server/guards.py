@@ -26,10 +26,8 @@ def from_no_other_page(connection: HTTPConnection) -> Response | None:
     """A browser says which page made a request, and a page cannot stop it. Another port is another page."""
     headers = connection.headers
     own = [f"{scheme}://{headers.get('host', '')}".lower() for scheme in ("http", "https")]  # TLS may be in front
-    if headers.get("origin", own[0]).lower() in own and headers.get("sec-fetch-site", "none") in (
-        "none",
-        "same-origin",
-    ):
+    origin, site = headers.get("origin", own[0]).lower(), headers.get("sec-fetch-site", "none")
+    if origin in own and site in ("none", "same-origin"):
         return None
     return failure(403, "this server takes no requests from other web pages. Paste a link to it into the address bar")
 

@@ -10,11 +10,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from memknack.api import Memory
-from memknack.connect._learning import Learner
-from memknack.connect.live import Conversations, report_outcome
-from memknack.connect.proxy.following import HOST
-from memknack.connect.proxy.routes import proxy
-from memknack.connect.server import Door, Needs, Part, hooks, read_object
+from memknack.connect.live import Conversations, Learner
+from memknack.connect.proxy import routes
+from memknack.connect.server import Door, Needs, Part, hooks
+from memknack.connect.server.answers import read_object
 from memknack.connect.server.signing_in import signing_in
 from memknack.connect.server.tools import mcp
 from memknack.connect.server.viewing import viewer
@@ -33,17 +32,17 @@ def all_parts(
     learning: Learning | None = None,
     door: Door | None = None,
 ) -> list[Part]:
-    parts = [
-        proxy(conversations, upstream, transient),
+    return [
+        routes.proxy(conversations, upstream, transient),
         outcomes(conversations),
         hooks.hooks(conversations),
         mcp(memory),
+        whoami(),
+        health(),
+        *([signing_in(door)] if door and door.required else []),  # before the viewer, which answers all under /ui
         viewer(memory.space),
+        *([lessons(memory, learning, conversations.idle_seconds)] if learning else []),
     ]
-    parts += [whoami(), status(), *([signing_in(door)] if door and door.required else [])]
-    if learning:  # an agent's hooks tell when its session is over, so no silence is waited for
-        parts += [lessons(memory, learning, HOST, conversations.idle_seconds), lessons(memory, learning, hooks.HOST, 0)]
-    return parts
 
 
 def outcomes(conversations: Conversations) -> Part:
@@ -52,35 +51,22 @@ def outcomes(conversations: Conversations) -> Part:
         if given.keys() != {"episode", "score"} or not isinstance(episode := given["episode"], str):
             raise HTTPException(400, 'send {"episode": its id or name, "score": 0 to 100, true or false}')
         score, grant = checked_score(given["score"]), request.state.grant
-
-        def save() -> str:
-            space = conversations.store.space(request.state.space)
-            found = report_outcome(space, episode, score)
-            if grant.token:
-                space._runner.note("outcome", {"score": score}, Author(grant.actor, episode=found))
-            return found
-
-        return JSONResponse({"episode": await asyncio.wrap_future(conversations.submit(save)), "score": score})
+        saving = conversations.report(request.state.space, episode, score, Author(grant.actor) if grant.token else None)
+        return JSONResponse({"episode": await asyncio.wrap_future(saving), "score": score})
 
     return Part([Route("/outcomes", report, methods=["POST"])], needs=Needs.WRITING)
 
 
-def lessons(memory: Memory, learning: Learning, host: str, quiet_for: float) -> Part:
-    """It looks in the store, since another process may have reported the outcome."""
-
-    async def keep_learning(learner: Learner) -> None:
-        while True:
-            await asyncio.wait([asyncio.wrap_future(learner.wake(quiet_for))])
-            await asyncio.sleep(LEARNING_SECONDS)
+def lessons(memory: Memory, learning: Learning, idle_seconds: float) -> Part:
+    hosts = {routes.HOST: idle_seconds, hooks.HOST: 0.0}  # an agent's hooks tell when its session is over
 
     @asynccontextmanager
     async def running() -> AsyncIterator[None]:
-        learner = Learner(memory.space.store, learning, host, scaffold=memory._scaffold)
-        looking = asyncio.create_task(keep_learning(learner))
+        learner = Learner(memory.space.store, learning, hosts, scaffold=memory._scaffold)
+        learner.wake_every(LEARNING_SECONDS)
         try:
             yield
         finally:
-            looking.cancel()
             await asyncio.to_thread(learner.close, LEARNING_SECONDS)
 
     return Part([], running)
@@ -94,8 +80,8 @@ def whoami() -> Part:
     return Part([Route("/whoami", answer)], needs=Needs.READING)
 
 
-def status() -> Part:
-    async def health(request: Request) -> Response:
+def health() -> Part:
+    async def answer(request: Request) -> Response:
         return JSONResponse({"ok": True})
 
-    return Part([Route("/health", health)], needs=Needs.NOTHING)
+    return Part([Route("/health", answer)], needs=Needs.NOTHING)

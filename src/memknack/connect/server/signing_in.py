@@ -12,6 +12,7 @@ from memknack.connect.server.access import COOKIE, SESSION_SECONDS, Door, Needs
 from memknack.connect.server.answers import read_body
 from memknack.connect.server.app import SIGN_IN, Part
 
+_SIGN_OUT = "/ui/sign-out"
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")  # a browser reads //host and /\host as another site
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'"
 _HEADERS = {
@@ -33,7 +34,7 @@ input {{ width: 100% }}
 <form method="post"><label>Token <input name="token" type="password" required autofocus></label>
 <button>Sign in</button></form>
 <p>Whoever runs this server can make you one, with <code>memknack&nbsp;token&nbsp;create</code>.</main></html>"""
-_SIGNED_IN = """<form method="post" action="/sign-out">
+_SIGNED_IN = """<form method="post" action="{action}">
 <p>Signed in as <b>{name}</b>. <a href="/">Open the viewer</a></p>
 <button>Sign out</button></form>"""
 
@@ -41,7 +42,7 @@ _SIGNED_IN = """<form method="post" action="/sign-out">
 def signing_in(door: Door) -> Part:
     async def page(request: Request) -> Response:
         grant = await door.signed_in(request)
-        return _page(_SIGNED_IN.format(name=escape(grant.token or "")) if grant else "")
+        return _page(_SIGNED_IN.format(action=_SIGN_OUT, name=escape(grant.token or "")) if grant else "")
 
     async def sign_in(request: Request) -> Response:
         form = parse_qs((await read_body(request, most=1000)).decode(errors="replace"))
@@ -60,7 +61,7 @@ def signing_in(door: Door) -> Part:
         answer.delete_cookie(COOKIE)
         return answer
 
-    posts = [Route(path, action, methods=["POST"]) for path, action in ((SIGN_IN, sign_in), ("/sign-out", sign_out))]
+    posts = [Route(path, action, methods=["POST"]) for path, action in ((SIGN_IN, sign_in), (_SIGN_OUT, sign_out))]
     return Part([Route(SIGN_IN, page), *posts], needs=Needs.NOTHING)
 
 

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from memknack.api import Memory
-from memknack.connect.mcp import _build_server
+from memknack.connect.mcp import server_over
 from memknack.connect.server import Needs, Part
 from memknack.connect.tools import MemoryTools
 from memknack.memory import Author
@@ -24,7 +24,7 @@ class _Mcp:
         self._tools = lru_cache(maxsize=256)(self._open)
         self._managers = {
             write: StreamableHTTPSessionManager(
-                _build_server(MemoryTools(memory, read_only=not write), self._tools_for),
+                server_over(MemoryTools(memory, read_only=not write), self._tools_for),
                 json_response=True,
                 stateless=True,
             )

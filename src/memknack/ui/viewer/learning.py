@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from memknack.audit.events import event_at, events_before
+from memknack.audit.events import events_before
 from memknack.learn.effect import measure_effect, trials_in
 from memknack.memory import Entry, Event, NotFound, Space
 from memknack.roles.bank import count_tokens
@@ -65,7 +65,7 @@ def overview(visit: Visit) -> Response:
 
 
 def dream(visit: Visit) -> Response:
-    event, skip = event_at(visit.space, visit.number("position")), visit.number("skip", 0)
+    event, skip = visit.space.event(visit.number("position")), visit.number("skip", 0)
     if event.author.role != DREAMER:
         raise NotFound(f"Event {event.position} is not a dream.")
     dreamt = Dreamt.of(visit.space, event)

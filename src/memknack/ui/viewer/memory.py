@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from memknack.audit import lineage
-from memknack.audit.events import event_at, events_before
+from memknack.audit.events import events_before
 from memknack.audit.past import Past
 from memknack.episodes.browsing import episode_in, episode_scores
 from memknack.learn.stats import estimate_score
@@ -24,7 +24,7 @@ _MOST_VERSIONS = _MOST_SOURCES = 12
 def memory_page(visit: Visit, template: str, **values: Any) -> Response:
     """With the side bar, and word of the change that led here."""
     space, did = visit.space, visit.number("did", 0)
-    done = event_at(space, did) if did else None
+    done = space.event(did) if did else None
     return render(visit, template, files=space.files(), waiting=len(space.pending()), done=done, **values)
 
 

@@ -26,11 +26,7 @@ def run(visit: Visit) -> Response:
         figures = figures_of(run)
     try:
         return render(visit, "run", **{"summary": None} | figures, run=run, estimate=_estimate, bars=charts.bars)
-    except (
-        UndefinedError,
-        TypeError,
-        LookupError,
-    ) as error:  # the result is plain JSON, which a person may have edited
+    except (UndefinedError, TypeError, LookupError) as error:  # a person may have edited the result
         raise MemknackError(f"{run.path / RESULT} is damaged: {error}") from error
 
 
