@@ -197,16 +197,19 @@ class Memory:
         key: str | None = None,
         *,
         ids: Collection[int] = (),
+        text: str | None = None,
         everything: bool = False,
         dry_run: bool = False,
     ) -> "Forgotten":
-        """Erases for good a file, a row, entries by id, or the whole space: from recorded episodes too.
+        """Erases for good a file, a row, entries by id, all that holds a text, or the whole space.
 
-        What derives from it goes with it. `dry_run` only tells what would go.
+        It goes from recorded episodes too, and what derives from it goes with it. `dry_run` only tells what would go.
         """
         from memknack.audit.erasure import forget
 
-        return forget(self._space, path, key, ids=ids, everything=everything, dry_run=dry_run, author=self._author())
+        return forget(
+            self._space, path, key, ids=ids, text=text, everything=everything, dry_run=dry_run, author=self._author()
+        )
 
     def receipt(self, episode: str | None = None, step: int | None = None) -> "Receipt":
         """What was read and written for one step's action or a whole episode, by default the latest."""

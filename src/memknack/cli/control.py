@@ -38,6 +38,7 @@ def forget(
     path: Annotated[str | None, Argument(metavar="FILE", help="A file, with all that it has ever held.")] = None,
     key: RowKey = None,
     ids: Annotated[list[int] | None, Option("--id", help="An entry, as `cat -l` numbers it. Repeatable.")] = None,
+    text: Annotated[str | None, Option(help="Every entry that holds this text, and its quotes in episodes.")] = None,
     everything: Annotated[bool, Option("--everything", help="The whole space, and its episodes' text.")] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
@@ -51,11 +52,11 @@ def forget(
     """
     from memknack.ui.erasure import erasure_data, erasure_lines
 
-    if (path is not None) + bool(ids) + everything != 1:
-        raise MemknackError("say what to forget: a file (and perhaps a key), or --id, or --everything")
+    if (path is not None) + bool(ids) + (text is not None) + everything != 1:
+        raise MemknackError("say what to forget: a file (and perhaps a key), --id, --text or --everything")
     place = same_place(store, space)
     with opened(store, space) as memory:
-        erase = partial(memory.forget, path, key, ids=ids or (), everything=everything)
+        erase = partial(memory.forget, path, key, ids=ids or (), text=text, everything=everything)
         if not (yes or dry_run) and sys.stdin.isatty():
             show(erasure_lines(erase(dry_run=True), False, place), aside=True)
             confirm("Erase this for good?", abort=True, err=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, confirm
 
 from memknack.cli.calling import model_option
-from memknack.cli.opening import store_path
+from memknack.cli.opening import same_place, store_path
 from memknack.cli.options import AsJson, DryRun, LogOnly, StorePath, Withhold, Yes
 from memknack.cli.output import answer
 from memknack.errors import MemknackError, MissingExtra
@@ -75,6 +75,7 @@ def install(
         f"Installed for {client.title}." if _has_edits(settings) else "The agent's settings are up to date.",
         kept,
         f"{client.next_step}, and then check with: memknack status",
+        *([] if server else [f"In a project, read what it learns with: memknack lessons{same_place(store, '.')}"]),
         f"To undo this: {undo}",
     ]
     _carry_out(settings, done, yes, dry_run, as_json)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from memknack.cli.opening import opened
+from memknack.cli.opening import opened, whole_store
 from memknack.cli.options import AsJson, FilePath, Latest, RowKey, SpaceName, StorePath
 from memknack.cli.output import answer
 
@@ -18,13 +18,14 @@ def ls(
     """List the files of a space."""
     from memknack.ui.entries import file_lines
 
-    with opened(store, space, quiet=spaces) as memory:
-        if spaces:
-            names = memory.space.store.spaces()
-            answer(as_json, {"spaces": names}, names, "No space has a file.")
-        else:
+    if spaces:
+        with whole_store(store) as whole:
+            names = whole.spaces()
+        answer(as_json, {"spaces": names}, names, "No space has a file.")
+    else:
+        with opened(store, space) as memory:
             files = memory.files()
-            answer(as_json, {"files": files}, file_lines(files), "No files.")
+        answer(as_json, {"files": files}, file_lines(files), "No files.")
 
 
 def cat(

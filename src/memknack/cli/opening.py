@@ -1,18 +1,20 @@
 """How commands find a store, and open a space of it."""
 
-import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memknack.cli.options import space_named
 from memknack.errors import MemknackError
 from memknack.ui.terminal import show
 
 if TYPE_CHECKING:
     from memknack.api import Memory
+    from memknack.memory import Store
     from memknack.memory.location import Locatable, Location
+    from memknack.roles.bank import Lesson
     from memknack.scaffold import Scaffold
 
 _MOST_NAMED = 10
@@ -25,17 +27,7 @@ def store_path(given: "Locatable | None") -> "Location":
     return locate(usual_store() if given is None else given)
 
 
-@contextmanager
-def opened(
-    store: "Locatable | None",
-    space: str = "default",
-    scaffold: str | None = None,
-    *,
-    create: bool = False,
-    quiet: bool = False,
-) -> "Iterator[Memory]":
-    """Unless `quiet`, it points out a space that is probably not the one meant."""
-    from memknack.api import Memory
+def _found(store: "Locatable | None", create: bool) -> "Location":
     from memknack.memory.store import store_exists
 
     path = store_path(store)
@@ -45,32 +37,69 @@ def opened(
         )
     if not (create or store_exists(path)):
         raise MemknackError(f"there is no store at {path}; name yours with --store or MEMKNACK_STORE")
-    with Memory(path, space, scaffold) as memory:
+    return path
+
+
+def whole_store(store: str | None, create: bool = False) -> "Store":
+    from memknack.memory import Store
+
+    return Store(_found(store, create))
+
+
+@contextmanager
+def opened(
+    store: "Locatable | None",
+    space: str,
+    scaffold: str | None = None,
+    *,
+    create: bool = False,
+    quiet: bool = False,
+) -> "Iterator[Memory]":
+    """It points out a space that is probably not the one meant. With `quiet`, one without files may well be."""
+    from memknack.api import Memory
+
+    with Memory(_found(store, create), space, scaffold) as memory:
         spaces = memory.space.store.spaces()
-        if spaces and memory.space.name not in spaces and not (create or quiet):
-            others = ", ".join(spaces[:_MOST_NAMED]) + ", ..." * (len(spaces) > _MOST_NAMED)
-            show([f"note: the space '{space}' has no files; --space can name {others}"], aside=True)
+        if spaces and memory.space.name not in spaces and not create:
+            if means_this_project(memory.space.store, space):
+                show(["note: this project has a memory of its own; add --space . to use it"], aside=True)
+            elif not quiet:
+                others = [name for name in spaces if not name.endswith("/watcher")] or spaces
+                listed = ", ".join(others[:_MOST_NAMED]) + ", ..." * (len(others) > _MOST_NAMED)
+                show([f"note: the space '{space}' has no files; --space can name {listed}"], aside=True)
         yield memory
 
 
-def same_place(store: str | None, space: str) -> str:
+def means_this_project(store: "Store", space: str) -> bool:
+    """Whether the usual space has no files, while the one that a coding agent keeps for this folder has."""
+    spaces = store.spaces()
+    return space == "default" and space not in spaces and space_named(".") in spaces
+
+
+def same_place(store: "Locatable | None", space: str) -> str:
     """The options that a suggested command needs, or it would act on another store than this one did."""
-    words = [] if store in (None, os.environ.get("MEMKNACK_STORE")) else ["--store", str(store_path(store))]
+    words = [] if (path := store_path(store)) == store_path(None) else ["--store", str(path)]
     words += [] if space == "default" else ["--space", space]
     return "".join(f" {shlex.quote(word)}" for word in words)
 
 
-def with_bank(scaffold: "Scaffold", store: str | None, space: str) -> "Scaffold":
-    """The scaffold, with the lessons of the store that `--bank` names."""
-    if store is None:
+def lessons_of(bank: str | None, space: str) -> "tuple[Lesson, ...]":
+    """Those in the store that `--bank` names, or none without that option."""
+    if bank is None:
         if space != "default":
             raise MemknackError("--space says where in the store of --bank the lessons are, so it needs --bank")
-        return scaffold
-    from memknack.learn.banks.stocked import Stocked
+        return ()
     from memknack.roles.bank import Bank
 
-    with opened(store, space) as memory:
+    with opened(bank, space) as memory:
         if not (lessons := Bank(memory.space).lessons()):
-            filling = f"memknack dream{same_place(store, space)}"
+            filling = f"memknack dream{same_place(bank, space)}"
             raise MemknackError(f"the bank in {memory.space.store.path} is empty; `{filling}` fills it")
-    return Stocked(scaffold, lessons)
+    return tuple(lessons)
+
+
+def with_bank(scaffold: "Scaffold", bank: str | None, space: str) -> "Scaffold":
+    from memknack.learn.banks.stocked import Stocked
+
+    lessons = lessons_of(bank, space)
+    return Stocked(scaffold, lessons) if lessons else scaffold

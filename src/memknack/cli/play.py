@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from memknack.cli.calling import grouped, role_option
-from memknack.cli.opening import with_bank
+from memknack.cli.opening import lessons_of, with_bank
 from memknack.cli.options import AsJson, BankStore, SpaceName, scaffold_option
 from memknack.cli.output import answer
 from memknack.cli.playing import GateRule, Margin, Playing, TaskName
@@ -45,7 +45,9 @@ def run(
 def evolve(
     task: TaskName,
     playing: Playing,
-    scaffold: Annotated[str, scaffold_option("The scaffold to start from: a built-in or a folder.")] = "v0",
+    scaffold: Annotated[
+        str | None, scaffold_option("The one to start from. By default v0, or with --bank, bank.")
+    ] = None,
     reviewer: Annotated[str, role_option("reviewer", "Who proposes changes: 'rules', or a model.")] = "rules",
     rounds: Annotated[
         int | None, Option(min=0, max=1000, help="Rounds of review. By default 5, or 0 with --submit.")
@@ -63,9 +65,12 @@ def evolve(
     ] = None,
     margin: Margin = None,
     rule: GateRule = "paired",
+    bank: BankStore = None,
+    space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
     """Improve a scaffold under the gate, then test it on new seeds."""
+    from memknack.learn.banks.stocked import check_recalls
     from memknack.learn.compare import usual_episodes
     from memknack.learn.evolution.evolve import Evolution, Plan
     from memknack.learn.evolution.reviewers import open_reviewer
@@ -73,13 +78,16 @@ def evolve(
     from memknack.ui import results, summary
     from memknack.ui.report import write_report
 
+    scaffold, lessons = scaffold or ("bank" if bank else "v0"), lessons_of(bank, space)
     start, submitted = load_scaffold(scaffold), {str(folder): read_scaffold(folder) for folder in submit or ()}
     rounds = (0 if submitted else 5) if rounds is None else rounds
     others = {name: load_arm(name) for name in also or ()}
     episodes = playing.episodes or 0
     plan = Plan(start, scaffold, episodes, playing.seed, rounds, candidates, margin, rule, submitted, others)
     with ExitStack() as stack:
-        runner = stack.enter_context(playing.runner("evolve", task, reviewer=reviewer, **plan.identity))
+        runner = stack.enter_context(playing.runner("evolve", task, lessons, reviewer=reviewer, **plan.identity))
+        if bank:
+            check_recalls(start, runner.suite)
         plan = plan.sized(usual_episodes(runner))
         proposer = stack.enter_context(open_reviewer(reviewer, runner, rule))
         journal = Evolution(runner, plan, proposer).run()
@@ -101,7 +109,8 @@ def compare(
 ) -> None:
     """Test whether one scaffold beats another, on fresh seeds.
 
-    With --bank, B recalls that store's lessons and A does not. Exits with 0 if the gate accepts B, and with 1 if not.
+    With --bank, B recalls that store's lessons and A does not, so one scaffold named twice tests the lessons alone.
+    Exits with 0 if the gate accepts B, and with 1 if not.
     """
     from memknack.learn.banks.stocked import check_recalls
     from memknack.learn.compare import compare_afresh

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -15,6 +15,7 @@ from memknack.cli.calling import Calling, model_option, role_option
 if TYPE_CHECKING:
     from memknack.learn.runs.jobs import Setup
     from memknack.learn.runs.runner import Runner
+    from memknack.roles.bank import Lesson
 
 MOST_EPISODES = 100_000
 RESUMES = "Stopped. The same command goes on from here."
@@ -60,15 +61,17 @@ class Playing(Calling):
         return Setup.of(task, self.model, self.memory_model, self.model_options, self.max_steps, self.ray)
 
     @contextmanager
-    def runner(self, command: str, task: str, **settings: object) -> Iterator["Runner"]:
-        """`settings` are the command's own, which a resumed run must share."""
+    def runner(
+        self, command: str, task: str, lessons: "tuple[Lesson, ...]" = (), **settings: object
+    ) -> Iterator["Runner"]:
+        """Every arm with memory recalls `lessons`. `settings` are the command's own, which a resumed run must share."""
         from memknack.learn.runs.folder import RunFolder
         from memknack.learn.runs.runner import Runner
         from memknack.models import BudgetSpent
         from memknack.tasks import load_suite
         from memknack.ui.progress import TerminalProgress
 
-        setup, budget = self.setup(task), self.new_budget()
+        setup, budget = replace(self.setup(task), lessons=lessons), self.new_budget()
         with ExitStack() as stack:
             stack.enter_context(redirect_stdout(sys.stderr))  # a task's prints must not mix with the result
             suite = load_suite(setup.task)

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memknack.cli.calling import Calling, WatcherModel, grouped
-from memknack.cli.opening import opened, store_path
+from memknack.cli.opening import means_this_project, opened, store_path, whole_store
 from memknack.cli.options import (
     AsJson,
     Blocking,
@@ -19,6 +19,7 @@ from memknack.cli.options import (
     WatcherMode,
     Withhold,
     scaffold_option,
+    space_named,
 )
 from memknack.cli.output import answer
 from memknack.errors import MemknackError
@@ -120,7 +121,10 @@ def ui(
     page = first_page(folders)
     # Your usual store may be yet to begin. One that you name, with no run to look at, is more likely misspelt.
     create = store is None or bool(folders)
-    with listen(port) as listener, opened(files[0] if files else store, space, scaffold, create=create) as memory:
+    store = str(files[0]) if files else store
+    with whole_store(store, create) as whole:
+        space = space_named(".") if means_this_project(whole, space) else space
+    with listen(port) as listener, opened(store, space, scaffold, create=create) as memory:
         url = url_of(listener) + page
 
         def ready() -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memknack.cli.help import Command, new_group
-from memknack.cli.opening import opened
+from memknack.cli.opening import whole_store
 from memknack.cli.options import AsJson, StorePath, space_named
 from memknack.cli.output import answer
 from memknack.errors import MemknackError
@@ -30,8 +30,8 @@ def create(
 
     if bool(space) == all_spaces:
         raise MemknackError("say what the token reaches: either --space NAME, once for each, or --all-spaces")
-    with opened(store, create=True) as memory:
-        secret, made = Tokens(memory.space.store).create(name, map(space_named, space) if space else None, write, days)
+    with whole_store(store, create=True) as whole:
+        secret, made = Tokens(whole).create(name, map(space_named, space) if space else None, write, days)
     if not as_json:
         show([token_line(made), "Keep it safe, since it cannot be shown again:"], aside=True)
     answer(as_json, {"token": secret, "created": made}, [secret])
@@ -43,8 +43,8 @@ def list_(store: StorePath = None, as_json: AsJson = False) -> None:
     from memknack.memory.tokens import Tokens
     from memknack.ui.serving import token_line
 
-    with opened(store, quiet=True) as memory:
-        tokens = Tokens(memory.space.store).all()
+    with whole_store(store) as whole:
+        tokens = Tokens(whole).all()
     if_none = "There are no tokens. Make one with: memknack token create NAME --space SPACE"
     answer(as_json, {"tokens": tokens}, map(token_line, tokens), if_none)
 
@@ -59,6 +59,6 @@ def revoke(
     from memknack.memory.tokens import Tokens
     from memknack.ui.serving import token_line
 
-    with opened(store, quiet=True) as memory:
-        revoked = Tokens(memory.space.store).revoke(name)
+    with whole_store(store) as whole:
+        revoked = Tokens(whole).revoke(name)
     answer(as_json, {"revoked": revoked}, [token_line(revoked)])

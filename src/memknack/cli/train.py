@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from memknack.cli.calling import grouped, model_option, role_option
-from memknack.cli.options import AsJson, scaffold_option
+from memknack.cli.opening import lessons_of
+from memknack.cli.options import AsJson, BankStore, SpaceName, scaffold_option
 from memknack.cli.output import answer
 from memknack.cli.playing import MOST_EPISODES, Playing, TaskName
 
@@ -52,6 +53,8 @@ def train(
     ] = None,
     teacher: Annotated[str | None, model_option("watcher: whose answers it learns from, 'rules' or a model.")] = None,
     speaking_cost: Annotated[float | None, Option(help="watcher: the points of score that a reminder costs.")] = None,
+    bank: BankStore = None,
+    space: SpaceName = "default",
     as_json: AsJson = False,
 ) -> None:
     """Train a role's model under the gate, then test it on new seeds."""
@@ -65,6 +68,7 @@ def train(
     role = role.strip().lower()
     own: dict[str, object] = {
         "--from": sources,
+        "--bank": bank,
         "--rounds": rounds,
         "--curator": curator,
         "--reviewer": reviewer,
@@ -96,18 +100,11 @@ def train(
         speaking_cost=speaking_cost,
         recipe_changes=read_recipe_changes(recipe or ()),
     )
+    lessons, playing = lessons_of(bank, space), dataclasses.replace(playing, model=agent)
     require_training()
     try:
-        with dataclasses.replace(playing, model=agent).runner("train", task, **settings.identity) as runner:
-            training = Training(
-                settings=settings,
-                runner=runner,
-                workers=playing.workers,
-                concurrency=playing.concurrency,
-                on_crash=playing.on_crash,
-                data_only=data_only,
-            )
-            outcome, result = trainers.train(training)
+        with playing.runner("train", task, lessons, **settings.identity) as runner:
+            outcome, result = trainers.train(Training(settings=settings, runner=runner, data_only=data_only))
     except trainers.DataWritten as written:
         answer(as_json, {"data": written.args[0]}, [str(written.args[0])])
         return

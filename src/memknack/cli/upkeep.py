@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
-from memknack.cli.opening import opened
+from memknack.cli.opening import whole_store
 from memknack.cli.options import AsJson, StorePath
 from memknack.cli.output import answer
 
@@ -26,13 +26,13 @@ def verify(store: StorePath = None, as_json: AsJson = False) -> None:
     from memknack.memory import Tampered
     from memknack.ui.entries import counted
 
-    with opened(store, quiet=True) as memory:
+    with whole_store(store) as whole:
         try:
-            memory.verify()
+            whole.verify()
         except Tampered as error:
             answer(as_json, {"ok": False, "error": str(error)}, [f"FAILED: {error}"])
             raise Exit(1) from None
-        ends = last_events(memory.space.store).items()
+        ends = last_events(whole).items()
     spaces = [{"name": name, "events": last.position, "digest": last.digest} for name, last in ends]
     lines = [f"{name}: {counted(last.position, 'event')}, digest {last.digest}" for name, last in ends]
     lines.append("OK: the log is unbroken, and the memory is as the log left it.")

@@ -38,6 +38,7 @@ def study_data(runner: Runner, findings: Findings) -> Json:
         "protocol": findings.plan.protocol,
         "held_out": arms,
         "gain": {f"{arm}_over_{other}": gain_data(findings.gain(arm, other)) for arm, other in _CONTRASTS},
+        "score_gain": {f"{arm}_over_{other}": gain_data(findings.score_gain(arm, other)) for arm, other in _CONTRASTS},
         **{name: getattr(findings, name) for name in ("shrinkage", "source", "learned_from", "dreams", "problems")},
         **{name: getattr(findings.plan, name) for name in ("writer", "dreamer")},
         **context_data(runner),
@@ -52,8 +53,12 @@ def study_lines(runner: Runner, findings: Findings) -> Iterator[str]:
         for name, arm in findings.arms.items()
     ]
     yield from table_lines(headings, rows)
+    partly_won = any(each.score not in (0, 100) for arm in findings.arms.values() for each in arm.results)
     for arm, other in _CONTRASTS:
-        yield f"{_ARMS[arm].capitalize()} over {_ARMS[other]}: {figure(findings.gain(arm, other), '+.1f')} points."
+        gain = f"{figure(findings.gain(arm, other), '+.1f')} points"
+        if partly_won:
+            gain += f" of success, and {figure(findings.score_gain(arm, other), '+.1f')} of score"
+        yield f"{_ARMS[arm].capitalize()} over {_ARMS[other]}: {gain}."
     if findings.shrinkage is None:
         yield "The dreamed bank is empty."
     else:

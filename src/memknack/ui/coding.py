@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from memknack.memory.location import Location
+from memknack.api import usual_store
+from memknack.memory.location import Location, locate
 from memknack.ui.entries import counted
 
 _MARKS = {"add": "+", "change": "~", "remove": "-"}
@@ -54,8 +55,9 @@ def status_lines(status: Any, next_step: str) -> Iterator[str]:
         return
     yield f"  {options_line(status.store, status.options)}"
     yield f"  This project's space is {status.space}, with {counted(status.entries, 'entry', 'entries')}."
-    yield f"  To see them: memknack ls --space . --store {shlex.quote(str(status.store))}"
-    yield "  The listener is running." if status.listening else "  No listener is running. It starts with a session."
+    store = "" if status.store == locate(usual_store()) else f" --store {shlex.quote(str(status.store))}"
+    yield f"  To see them: memknack ls --space .{store}"
+    yield "  A session is running now." if status.listening else "  No session is running now."
     if not status.events:
         yield f"  No event has arrived from this project. {next_step}."
         return

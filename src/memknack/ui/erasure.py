@@ -24,12 +24,13 @@ def erasure_data(forgotten: Forgotten, done: bool) -> dict[str, Any]:
 
 def erasure_lines(forgotten: Forgotten, done: bool, place: str = "") -> Iterator[str]:
     entries, derived, copies = forgotten.entries, set(forgotten.derived), forgotten.copies
-    yield (
-        f"{'Erased' if done else 'Would erase'} {counted(len(entries), 'entry', 'entries')}"
-        f"{f' ({len(derived):,} derived from the others)' if derived else ''}, "
-        f"the arguments of {counted(forgotten.events, 'event')}, "
-        f"and text in {counted(len(forgotten.episodes), 'episode')}."
-    )
+    of_them = f" ({len(derived):,} derived from the others)" * bool(derived)
+    parts = [
+        (counted(len(entries), "entry", "entries") + of_them) * bool(entries),
+        f"the arguments of {counted(forgotten.events, 'event')}" * bool(forgotten.events),
+        f"text in {counted(len(forgotten.episodes), 'episode')}" * bool(forgotten.episodes),
+    ]
+    yield f"{'Erased' if done else 'Would erase'} {', '.join(filter(None, parts)) or 'nothing'}."
     if not (entries or forgotten.episodes):
         yield "No entry matched, in the memory or in its history. Check the name and the space."
     if not done:

@@ -112,7 +112,8 @@ def _call(operation: Operation) -> str:
 def _search(search: Operation) -> list[str]:
     query = FORGOTTEN if search.query is None else quoted(search.query)
     where = f" in {brief(search.path, 260)}" if search.path else ""
-    return [f"{_by(search)} {query}{where} found {id_list(search.found) or 'nothing'}"]
+    outcome = f"found {id_list(search.found)}" if search.found else "gave the agent nothing"
+    return [f"{_by(search)} {query}{where} {outcome}"]
 
 
 def _change(change: Operation, most: int) -> list[str]:

@@ -1,7 +1,6 @@
 """A replication's estimate and its tables, as lines of plain text."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
 
 from memknack.learn.replication import estimate, paper
 from memknack.learn.replication.experiment import GAINS, Replicated
@@ -33,17 +32,26 @@ _COSTS = {
 
 def estimate_lines(plan: Plan, costs: Mapping[str, estimate.Cost]) -> Iterator[str]:
     rows = [["Estimate", *costs, *["all"] * (len(costs) > 1)]]
-    for name in (each.name for each in fields(estimate.Cost)):
+    calls_a_model = any(cost.agent_tokens or cost.adviser_tokens for cost in costs.values())
+    for name in _COSTS if calls_a_model else ("episodes", "steps"):
         title, form = _COSTS[name]
         values = [getattr(cost, name) for cost in costs.values()]
         values += [None if None in values else sum(values)] * (len(costs) > 1)
         rows.append([title, *("unknown" if value is None else form.format(value) for value in values)])
     yield from table_lines(rows[0], rows[1:])
-    yield f"This assumes {estimate.STEP.input_tokens:,} input and {estimate.STEP.output_tokens} output tokens a step,"
-    yield f"and the speed of {paper.MODEL}. It leaves out the LoRA training."
+    if calls_a_model:
+        step = estimate.STEP
+        yield f"This assumes {step.input_tokens:,} input and {step.output_tokens} output tokens a step,"
+        yield f"and the speed of {paper.MODEL}. It leaves out the LoRA training."
+    if any(None in (cost.agent_dollars, cost.adviser_dollars) for cost in costs.values()):
+        yield "A price is unknown if the model is not listed, or without the 'openai' or 'anthropic' extra."
+        yield "--input-price and --output-price give the agent's."
+    games: dict[str, list[str]] = {}
     for entry in plan.entries:
-        if departures := plan.departures(entry):
-            yield f"{entry.game} will not compare with the paper: {'; '.join(departures)}."
+        games.setdefault("; ".join(plan.departures(entry)), []).append(entry.game)
+    for departures, alike in games.items():
+        if departures:
+            yield f"{', '.join(alike)} will not compare with the paper: {departures}."
 
 
 def result_lines(results: Mapping[str, Replicated]) -> Iterator[str]:
@@ -71,7 +79,7 @@ def _game_lines(result: Replicated) -> Iterator[str]:
         yield f"This is not the paper's experiment, so its figures are not shown: {'; '.join(result.departures)}."
     for arm_name, other in GAINS:
         if gain := result.gains.get(arm_name):
-            first, second = (_ARMS[name].strip("+* ") for name in (arm_name, other))
+            first, second = (_ARMS[name].strip("+* ").replace(", task", " with task") for name in (arm_name, other))
             yield f"Held out, {first} against {second}: {wording.figure(gain, '+.2f')}."
     yield from result.notes
 
