@@ -18,7 +18,6 @@ from pathlib import Path
 import httpx2
 
 from memknack import Memory
-from memknack.connect.server import in_background
 from memknack.connect.server.viewing import viewer_app
 from memknack.episodes import Decision, Recorder, Step, list_episodes
 from memknack.memory import Author, Space
@@ -29,6 +28,7 @@ from memknack.tasks.games.screens import Terminal
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from browser import chromium
+from serving import on_a_port
 
 INSTRUCTIONS = "".join(f"Rule {number}: keep to the corridor, and write down each door.\n" for number in range(50))
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
@@ -81,7 +81,7 @@ def measure(space: Space, steps: int) -> None:
     chosen = [0, steps, *dice.sample(range(steps), 98)]
     print(f"\n{steps:,} steps, and {sum(file.entries for file in space.files()):,} entries at the end")
     print(f"{'ms':<40}{'n':>5}{'median':>10}{'most':>10}{'processor':>10}")
-    with in_background(viewer_app(space)) as url, httpx2.Client(base_url=f"{url}/ui/", timeout=600) as client:
+    with on_a_port(viewer_app(space)) as url, httpx2.Client(base_url=f"{url}/ui/", timeout=600) as client:
 
         def get(name: str, paths: Iterable[str]) -> None:
             report(name, (partial(lambda path: client.get(path).raise_for_status(), path) for path in paths))

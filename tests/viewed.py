@@ -7,9 +7,11 @@ from html.parser import HTMLParser
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
+from serving import on_a_port
 
 from memknack.audit.utility import Utility, keep_utilities
-from memknack.connect.server import Door, build_app, in_background
+from memknack.connect.server import Door, build_app
+from memknack.connect.server.app import SIGN_IN
 from memknack.connect.server.viewing import viewer
 from memknack.episodes import Decision, Recorder, Step, live
 from memknack.episodes.transcripts import Call, Turn
@@ -92,7 +94,7 @@ def fill(space, marked=""):
 @contextmanager
 def viewing(space, folders=(), door: Door | None = None):
     with (
-        in_background(build_app([viewer(space, folders)], door)) as url,
+        on_a_port(build_app([viewer(space, folders)], door)) as url,
         httpx2.Client(base_url=f"{url}/ui/", follow_redirects=True, trust_env=False, timeout=60) as client,
     ):
         client.address = url
@@ -124,7 +126,7 @@ def crawl(client, *starts, each=3):
         address = urlsplit(link := left.pop(0))
         query = parse_qs(address.query)
         shape = (address.path, *sorted(query), *query.get("run", ()), *query.get("space", ()))
-        if link not in answers and (link in starts or shapes[shape] < each):
+        if link not in (*answers, SIGN_IN) and (link in starts or shapes[shape] < each):
             shapes[shape] += 1
             answer = answers[link] = client.get(client.address + link)
             assert answer.status_code == 200, (link, answer.text[-1500:])

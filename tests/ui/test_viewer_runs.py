@@ -40,7 +40,7 @@ def made(tmp_path_factory):
         "run": ("run", WALK, "--episodes", 3, "--on-crash", "zero"),
         "plain": ("run", WALK, "--episodes", 1, "--scaffold", "none"),
         "evolve": ("evolve", WALK, "--episodes", 2, "--rounds", 1, "--candidates", 1),
-        "study": ("study", ERRANDS, "--train", 3, "--episodes", 1),
+        "study": ("study", ERRANDS, "--collect", 3, "--episodes", 1),
         "thief": ("thief", ERRANDS, "--episodes", 1, "--store", "runs/study/banks/dreamed.db"),
     }
     with chdir(folder):

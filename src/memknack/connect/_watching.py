@@ -61,7 +61,7 @@ class Watching:
             raise MemknackError(f"{type(self).__name__} takes a Memory, not {type(memory).__name__}")
         changed_watcher(WatcherSpec(), settings)  # or the other arguments of Conversations would pass for settings
         self._space, store, scaffold = memory.space.name, memory.space.store, memory._scaffold
-        self._learner = None
+        self._learner, self._is_closed = None, False
         with ExitStack() as stack:
             if learning := Learning.asked_for(learn, dream_every, scaffold):
                 run_apart(learning.check())
@@ -87,6 +87,8 @@ class Watching:
 
         `result` is what one of its runs returned, or the id.
         """
+        if self._is_closed:
+            raise MemknackError(f"this {type(self).__name__} is closed; give the outcome within its `with` block")
         episode = result if isinstance(result, str) else self._episode_of(result)
         found = self._conversations.report(self._space, episode, score).result()
         if self._learner:
@@ -95,6 +97,7 @@ class Watching:
 
     def close(self) -> None:
         """Ends the conversations, and waits for their lessons. Call it before the memory is closed."""
+        self._is_closed = True
         self._closing.close()
 
     def __enter__(self) -> Self:

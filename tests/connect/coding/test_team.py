@@ -6,13 +6,14 @@ from contextlib import contextmanager
 
 import pytest
 from coding_clients import Session
+from serving import on_a_port
 from typer.testing import CliRunner
 
 from memknack import MemknackError, Memory
 from memknack.cli.app import app
 from memknack.connect.coding.clients import CLIENTS
 from memknack.connect.live import Conversations
-from memknack.connect.server import build_app, in_background
+from memknack.connect.server import build_app
 from memknack.connect.server.parts import all_parts
 from memknack.connect.server.starting import door_for
 
@@ -35,7 +36,7 @@ def served(tmp_path, monkeypatch):
             Memory(path, "the shop", durable=False) as memory,
             Conversations(memory.space.store, patience=30) as conversations,
             door_for(memory.space, tokens=True) as door,
-            in_background(build_app(all_parts(memory, conversations, None, door=door), door)) as url,
+            on_a_port(build_app(all_parts(memory, conversations, None, door=door), door)) as url,
         ):
             memory.append("notes.md", "Deploys go through staging.")
             yield url

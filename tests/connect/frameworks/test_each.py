@@ -153,6 +153,8 @@ def test_mistakes_are_named(framework, open_memory, memory):
         ):
             with pytest.raises(MemknackError, match=cause):
                 owner.outcome(given, score)
+    with pytest.raises(MemknackError, match="is closed"):
+        watcher.outcome("last", True)
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,12 @@ from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
+from serving import on_a_port
 from strict_upstream import strict_upstream
 
 from memknack import Memory
 from memknack.connect.live import Conversations
-from memknack.connect.server import build_app, in_background
+from memknack.connect.server import build_app
 from memknack.connect.server.parts import all_parts
 from memknack.connect.server.starting import door_for
 from memknack.episodes import list_episodes
@@ -47,9 +48,7 @@ def serve(upstream, path):
             Memory(path, scaffold=scaffold, durable=False) as memory,
             Conversations(memory.space.store, model, **settings) as conversations,
             door_for(memory.space, tokens) as door,
-            in_background(
-                app := build_app(all_parts(memory, conversations, to, transient, learning, door), door)
-            ) as url,
+            on_a_port(app := build_app(all_parts(memory, conversations, to, transient, learning, door), door)) as url,
         ):
             store = memory.space.store
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 from sdk_agents import Chat, http_client
+from serving import on_a_port
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 
 from memknack import Memory
 from memknack.connect.live import episode_id
-from memknack.connect.server import Door, Part, build_app, in_background
+from memknack.connect.server import Door, Part, build_app
 from memknack.memory import Author, AwaitingApproval, Policy
 from memknack.memory.grants import WATCHERS
 
@@ -184,7 +185,7 @@ def test_a_token_that_reads_changes_nothing(serve, token, upstream):
 def test_a_route_that_says_nothing_needs_a_token_for_everything(tokens, token):
     part = Part([Mount("/new", routes=[Route("/route", lambda request: Response("reached"))])])
     given = [{}, token("ada", "default"), token("bob", write=False), token("owner")]
-    with in_background(build_app([part], Door(tokens, required=True))) as url:
+    with on_a_port(build_app([part], Door(tokens, required=True))) as url:
         assert [http_client().get(f"{url}/new/route", headers=each).status_code for each in given] == [
             401,
             403,

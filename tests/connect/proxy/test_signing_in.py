@@ -1,10 +1,11 @@
 import pytest
 from browser import chromium
 from sdk_agents import http_client
+from serving import on_a_port
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 
-from memknack.connect.server import Part, build_app, in_background
+from memknack.connect.server import Part, build_app
 
 HTML = {"accept": "text/html"}
 
@@ -98,7 +99,7 @@ def test_another_port_cannot_use_a_signed_in_chromium(serve, secret):
         f'<iframe src="{server.url}/ui/search?q=feed"></iframe><form method=post action="{server.url}/ui/delete?id=1">'
     )
     other = build_app([Part([Route("/", lambda request: HTMLResponse(html))])])
-    with in_background(other) as elsewhere, chromium() as browser:
+    with on_a_port(other) as elsewhere, chromium() as browser:
         page = browser.new_page()
         page.goto(f"{server.url}/ui/entry?id=1")
         page.get_by_label("Token").fill(secret)

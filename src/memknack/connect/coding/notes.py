@@ -43,7 +43,7 @@ def notes_to_show(execute: Callable[[str, Sequence[Any]], Iterable[Any]], space:
     """The rows and a footer. The user's own entries get room first. Then the files take turns, newest entries first."""
     files = list(execute(_FILES, (space,)))
     now = time.time_ns() // 1000
-    by_file, own = [], set()
+    by_file, own = [], set[int]()
     for place, (file, path, _) in enumerate(files):
         if place < _MOST_FILES or path == BANK_FILE:
             found = list(execute(_LESSONS if path == BANK_FILE else _ENTRIES, (file, now)))

@@ -7,7 +7,7 @@
         return Part([Route("/notes", add, methods=["POST"])], needs=Needs.WRITING)
 
     app = build_app([notes(conversations)], door)           # with no door, for the local user alone
-    with in_background(app) as url: ...                     # or run(app, listen(port), ready), until a signal
+    run(app, listen(port), ready)                           # until a signal
 
 No other web page can drive any part. One that does not say what it `needs` takes only a token that may do everything.
 `parts.all_parts` lists what `memknack serve` serves; a new part is one more line there. A route may raise
@@ -20,8 +20,8 @@ from memknack.errors import MissingExtra
 try:
     from memknack.connect.server.access import Door, Needs
     from memknack.connect.server.app import Part, build_app
-    from memknack.connect.server.running import in_background, listen, run, url_of
+    from memknack.connect.server.running import listen, run, url_of
 except ModuleNotFoundError as error:
     raise MissingExtra.needed_for("The server", "serve") from error
 
-__all__ = ["Door", "Needs", "Part", "build_app", "in_background", "listen", "run", "url_of"]
+__all__ = ["Door", "Needs", "Part", "build_app", "listen", "run", "url_of"]

@@ -4,9 +4,7 @@ import asyncio
 import os
 import signal
 import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 import uvicorn
@@ -32,7 +30,7 @@ def hang_up(scope: Scope) -> None:
     scope["state"]["hang_up"]()
 
 
-class _Server(uvicorn.Server):
+class Server(uvicorn.Server):
     def __init__(self, app: ASGIApp, ready: Callable[[], object]) -> None:
         config = uvicorn.Config(
             app,
@@ -95,33 +93,7 @@ def url_of(listener: socket.socket) -> str:
 
 def run(app: ASGIApp, listener: socket.socket, ready: Callable[[], object]) -> None:
     """Serves until SIGINT or SIGTERM, and then returns."""
-    server = _Server(app, ready)
+    server = Server(app, ready)
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again, before the caller has closed up
         signal.signal(number, server.handle_exit)
     server.run([listener])
-
-
-@contextmanager
-def in_background(app: ASGIApp, port: int = 0) -> Iterator[str]:
-    """Serves on a thread for the length of the block, and gives the URL."""
-    started = threading.Event()
-    server = _Server(app, started.set)
-
-    def serve() -> None:
-        try:
-            server.run([listener])
-        finally:
-            started.set()
-
-    with listen(port) as listener:
-        url = url_of(listener)
-        thread = threading.Thread(target=serve, daemon=True)
-        thread.start()
-        started.wait()
-        if not server.started:
-            raise MemknackError("the server failed to start")
-        try:
-            yield url
-        finally:
-            server.should_exit = True
-            thread.join()
