@@ -78,6 +78,10 @@ class Findings:
         """In points of success, on paired cases."""
         return estimate_score_gain(self.arms[over].wins, self.arms[arm].wins)
 
+    def score_gain(self, arm: str, over: str) -> Estimate:
+        """The same in points of score, which tell more where an episode can be partly won."""
+        return estimate_score_gain(scores(self.arms[over].results), scores(self.arms[arm].results))
+
 
 @dataclass
 class _Journal:
