@@ -1,4 +1,4 @@
-"""Sixteen processes append to one store in PostgreSQL while its server is restarted. docs/postgres.md has the figures.
+"""Sixteen processes append to one store in PostgreSQL while its server is restarted. docs/results.md has the figures.
 
 pip install '.[postgres]'
 python benchmarks/store_team.py
