@@ -1,4 +1,4 @@
-"""Fuzzes the operation parser, the transcript readers and the scaffold loader, each through what a command calls.
+"""Fuzzes the operation parser, the roles, the transcript readers and the scaffold loader, as the commands call them.
 
 Run: python benchmarks/fuzz.py [TARGET...] [--seconds 180] [--seed 0]
 

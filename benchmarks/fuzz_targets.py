@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from fuzz_mutations import mutate_bytes, mutate_text, mutate_tree
+from fuzz_replies import OPERATION_CALLS, ROLE_CALLS, Replies
 from ruamel.yaml import YAML
 
 from memknack.episodes import Recorder
@@ -16,79 +16,28 @@ from memknack.episodes.transcripts import import_paths
 from memknack.episodes.transcripts.exporting import export_episodes
 from memknack.errors import MemknackError
 from memknack.learn.smoke import Sample, smoke_run
+from memknack.learn.watching import watch_paths
 from memknack.memory import OPERATIONS, Store
-from memknack.models import Message, Reply, Request, Usage, parse_calls
-from memknack.roles import Notebook, keep_notes
+from memknack.roles import Notebook, choose_action, keep_notes
+from memknack.roles.bank import Bank
+from memknack.roles.dreamer import dream
 from memknack.scaffold import BUILT_IN, Scaffold, load_scaffold
 from memknack.tasks import load_suite
 
-_CALLS: list[dict[str, Any]] = [
-    {"name": name, "arguments": arguments}
-    for name, arguments in [
-        ("create", {"path": "places.md", "kind": "table"}),
-        ("upsert", {"path": "places.md", "key": "3,4", "text": "door to the east"}),
-        ("append", {"path": "log.md", "text": "port 8080 is taken\nuse 8081"}),
-        ("write", {"path": "goal.md", "text": "ship it"}),
-        ("insert", {"path": "goal.md", "after": 1, "text": "test it"}),
-        ("replace", {"path": "goal.md", "old": "ship", "new": "sell"}),
-        ("read", {"path": "places.md", "key": "3,4"}),
-        ("read", {"path": "log.md", "start": 1}),
-        ("search", {"query": 'which "port" OR door', "limit": 3}),
-        ("tail", {"path": "log.md", "limit": 2}),
-        ("count", {"path": "log.md"}),
-        ("rename", {"path": "log.md", "new_path": "old/log.md"}),
-        ("delete", {"path": "places.md", "key": "3,4"}),
-        ("list", {}),
-    ]
-]
-_SPELLINGS: list[Callable[[str, dict[str, Any]], str]] = [
-    lambda name, given: f"{name}({', '.join(f'{key}={json.dumps(value)}' for key, value in given.items())})",
-    lambda name, given: f"I'll do this:\n- {name.title()}({', '.join(map(repr, given.values()))})",
-    lambda name, given: f"```\n{name}({', '.join(map(str, given.values()))})\n```",
-    lambda name, given: "{}({})".format(name, ", ".join(f'r"""{value}"""' for value in given.values())),
-    lambda name, given: f"<tool_call>{json.dumps({'name': name, 'arguments': given})}</tool_call>",
-    lambda name, given: f"<think>not {name}(x)</think>\n{name} {' '.join(map(str, given.values()))}",
-]
 _EVERY_OPERATION = Scaffold(
     {
         "scaffold.yaml": f"format: 1\nroles: {{log: {{operations: [{', '.join(OPERATIONS)}], turns: 10}}}}",
         "prompts/log.md": "{{ index }} {{ observation }}",
     }
 )
+_NO_MEMORY, _WATCH = load_scaffold("none"), load_scaffold("watch")
 _TRANSCRIPTS = [
     json.loads(line) for line in Path(__file__).with_name("fuzz_transcripts.jsonl").read_bytes().splitlines()
 ]
 _SCAFFOLDS = [load_scaffold(name).texts for name in BUILT_IN]
 _SETTINGS = [YAML(typ="safe").load(texts["scaffold.yaml"]) for texts in _SCAFFOLDS]
+_EXAMPLE = Path(__file__).parents[1] / "examples" / "transcript.json"
 _STEPS = Sample("Find the key.", [("You are at (3, 4).", "north"), ("Error: no way north", "east")])
-
-
-class _Replies:
-    """A model with no tool calling, whose replies are mutated calls."""
-
-    name, native_tools = "fuzz", False
-
-    def __init__(self, dice: Random, folder: Path) -> None:
-        self._dice, self._kept = dice, folder / "replies.jsonl"
-
-    async def complete(self, request: Request) -> Reply:
-        for _ in range(10):  # parsing is far cheaper than running, so it gets more replies
-            parse_calls(self._reply(), request.tools)
-        return Reply(Message("assistant", self._reply()), Usage(1))
-
-    def _reply(self) -> str:
-        dice, lines = self._dice, []
-        for call in dice.sample(_CALLS, 5):
-            given = mutate_tree(call["arguments"], dice, _CALLS) if dice.random() < 0.4 else call["arguments"]
-            lines.append(dice.choice(_SPELLINGS)(call["name"], given if isinstance(given, dict) else {"path": given}))
-        text = dice.choice(("\n", "\n", "; ")).join(lines)
-        for _ in range(dice.randint(0, 3)):
-            text = mutate_text(text, dice)
-        with self._kept.open("a", encoding="utf-8") as file:
-            print(json.dumps(text), file=file)
-        return text
-
-    async def close(self) -> None: ...
 
 
 @contextmanager
@@ -105,10 +54,31 @@ def operations(dice: Random, folder: Path) -> bool:
         space = store.space("default", _EVERY_OPERATION.policy)
         with closing(Notebook(space, _EVERY_OPERATION, Recorder(space, "fuzz"), "fuzz", 0)) as notebook:
             notebook.observe("A room.")
-            asyncio.run(keep_notes(notebook, _Replies(dice, folder)))
+            asyncio.run(keep_notes(notebook, Replies(dice, folder, OPERATION_CALLS, notebook.tools("log"))))
             notebook.commit("wait")
         store.verify()
         return bool(space.files())
+
+
+def roles(dice: Random, folder: Path) -> bool:
+    """The other four roles' own tools. An answer that cannot be used is reported, and never raised."""
+    model = Replies(dice, folder, ROLE_CALLS)
+    with _never_refused(), Store(folder / "memory.db", durable=False) as store:
+        space, role = store.space("default"), dice.choice(("plan", "watcher", "writer and dreamer"))
+        if role == "plan":
+            with closing(Notebook(space, _NO_MEMORY, Recorder(space, "fuzz"), "fuzz", 0)) as notebook:
+                notebook.observe("A room.", {"north": ""})
+                notebook.commit(action := asyncio.run(choose_action(notebook, model)) or "")
+            accepted = bool(action)
+        elif role == "watcher":
+            settings = {"mode": dice.choice(("selective", "always", "advice")), "blocking": True, "every": 3}
+            watching = asyncio.run(watch_paths(space, [_EXAMPLE], model, _WATCH, settings))
+            accepted = bool(watching.reminders)
+        else:
+            import_paths(space, [_EXAMPLE])
+            accepted = asyncio.run(dream(Bank(space), model, writer=model)).applied
+        store.verify()
+        return accepted
 
 
 def transcripts(dice: Random, folder: Path) -> bool:
@@ -149,4 +119,4 @@ def scaffolds(dice: Random, folder: Path) -> bool:
     return True
 
 
-TARGETS = {"operations": operations, "transcripts": transcripts, "scaffolds": scaffolds}
+TARGETS = {"operations": operations, "roles": roles, "transcripts": transcripts, "scaffolds": scaffolds}

@@ -1,4 +1,4 @@
-"""What docs/postgres.md says of `forget`: where it reaches, and where it does not."""
+"""What docs/team.md says of `forget`: where it reaches, and where it does not."""
 
 import pytest
 from postgres_server import PASSWORD
