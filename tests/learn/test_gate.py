@@ -7,8 +7,8 @@ import pytest
 from memknack import MemknackError, gate
 from memknack.learn.gate import hopeless
 from memknack.learn.runs.seeds import fresh_seeds
+from memknack.learn.stats import estimate, estimate_score, estimate_score_gain, sign_flip_p
 from memknack.tasks.seeds import BAND
-from memknack.learn.stats import estimate, estimate_score, sign_flip_p
 
 WINS = [100.0] * 45 + [0.0] * 15
 
@@ -90,6 +90,11 @@ def test_the_statistics_match_published_values():
     assert estimate([1, 2, 3, 4, 5]).high == pytest.approx(4.963, abs=0.002)
     wilson = estimate_score([100] * 8 + [0] * 2)
     assert (wilson.low, wilson.high) == pytest.approx((49.02, 94.33), abs=0.01)
+
+
+def test_arms_that_never_score_are_not_shown_to_be_equal():
+    losses, wins = (estimate_score_gain([score] * 8, [score] * 8) for score in (0, 100))
+    assert losses == wins and (losses.low, losses.high) == pytest.approx((-33.7, 33.7), abs=0.1)
 
 
 def test_seeds_for_different_purposes_never_meet():

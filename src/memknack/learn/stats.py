@@ -45,14 +45,15 @@ def estimate_score(scores: Sequence[float]) -> Estimate:
     return Estimate(plain.mean, plain.stderr, max(low, 0.0), min(high, 100.0), plain.n)
 
 
-def estimate_gain(before: Sequence[float], after: Sequence[float]) -> Estimate:
+def estimate_gain(before: Sequence[float], after: Sequence[float], unknown_swing: float = 0.0) -> Estimate:
     """The mean paired difference.
 
     Pairs that all tie do not show that two scaffolds always tie. So the interval is taken as if one more pair had
-    swung fully each way, which for wins and losses is Bonett and Price's adjustment.
+    swung fully each way, which for wins and losses is Bonett and Price's adjustment. Values that are all 0 show
+    nothing of how far one can swing, and `unknown_swing` is then taken.
     """
     differences = paired_differences(before, after)
-    plain, full_swing = estimate(differences), swing(before, after)
+    plain, full_swing = estimate(differences), swing(before, after) or unknown_swing
     if plain.n < 2:
         return plain
     padded = estimate([*differences, full_swing, -full_swing])
@@ -62,7 +63,7 @@ def estimate_gain(before: Sequence[float], after: Sequence[float]) -> Estimate:
 
 def estimate_score_gain(before: Sequence[float], after: Sequence[float]) -> Estimate:
     """As `estimate_gain`, within the 100 points that a score can move."""
-    gain = estimate_gain(before, after)
+    gain = estimate_gain(before, after, unknown_swing=100.0)
     if gain.low is None or gain.high is None:
         return gain
     return Estimate(gain.mean, gain.stderr, max(gain.low, -100.0), min(gain.high, 100.0), gain.n)
