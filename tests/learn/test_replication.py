@@ -124,7 +124,7 @@ def test_the_papers_figures_stand_beside_ours():
     fixed, held_out = (Summary.of([Result(Case(0, "x"), score) for score in each]) for each in ((20, 30), (10, 12)))
     arm = Arm(fixed, held_out, Measures(*[1] * 13))
     result = Replicated("crafter", [], paper.GAMES["crafter"], "Qwen", dict.fromkeys(("none", "v0", "loop1"), arm))
-    rows = [" ".join(line.split()) for line in result_lines({"crafter": result})]
+    rows = [" ".join(line.split()) for line in result_lines({"crafter": result}) if "---" not in line]
     assert rows[:5] == [
         "crafter Paper Fixed seeds Held out",
         "no memory * 25.00 ± 5.00 11.00 ± 1.00",
@@ -156,6 +156,14 @@ def test_a_scripted_players_scores_stand_alone(replicate):
     assert "+ loop 1, task help off" in shown
     assert "its figures are not shown: a scripted player plays; episodes are cut off" in shown
     assert not any(text in shown + Path("out/minihack/replication.json").read_text() for text in PUBLISHED)
+
+
+def test_a_model_that_cannot_act_is_pointed_out_and_a_misspelt_one_binds_no_folder(replicate):
+    sizes = (*SMALL, "--trials", 0, "--rounds", 0, "--episodes", 1, "--max-steps", 1)
+    with mock_provider(lambda body: 'act("jump")' if body["model"] == "right" else Raw(404)) as server:
+        assert "404" in replicate(*sizes, "--model", f"openai:wrong@{server.url}/v1", status=2)
+        shown = replicate(*sizes, "--model", f"openai:right@{server.url}/v1")
+    assert "100% of the actions under v0 were invalid" in shown
 
 
 @pytest.mark.extras

@@ -31,6 +31,7 @@ from memknack.tasks import load_suite
 
 FORMAT = 1
 RESULT = "replication.json"
+_MANY_INVALID = 0.5
 # Paired on the held-out seeds: an arm, and what it is compared with.
 GAINS = (("v0", "window"), ("loop1", "v0"), ("loop1_memory", "v0"), ("untrained", "loop1"), ("loop2", "untrained"))
 
@@ -117,6 +118,11 @@ class _Game:
         }
         if crashed := sum(arm.papers_seeds.crashed + arm.held_out.crashed for arm in result.arms.values()):
             result.notes.append(f"{crashed} episodes crashed, and count as 0.")
+        if (invalid := result.arms["v0"].measures.invalid_actions or 0) >= _MANY_INVALID:
+            result.notes.append(
+                f"{invalid:.0%} of the actions under v0 were invalid, so the model may not answer as it is asked. "
+                f"To see its replies: memknack review {self._folder / 'loop1'}"
+            )
         write_whole(self._folder / RESULT, to_json(result, indent=2))
         return result
 
