@@ -45,7 +45,3 @@ def events_before(space: Space, position: int, limit: int, changes: bool = False
     sql = f"SELECT slot FROM events WHERE slot > ? AND slot < ? AND actor LIKE ? {only} ORDER BY slot DESC LIMIT ?"
     rows = space.store.execute(sql, (base, base + min(position, NUMBER), f"{actor}%", limit))
     return [space.event(slot - base) for (slot,) in rows]
-
-
-def event_at(space: Space, position: int) -> Event:
-    return space.event(position)

@@ -88,7 +88,6 @@ class Conversation:
 
     async def run(self, model: Model, role: Role) -> list[Exchange]:
         """Until the role stops or its turns run out. A failed call to the model raises."""
-        role = role if isinstance(role, Role) else _Older(role)
         exchanges: list[Exchange] = []
         while len(exchanges) < role.turns:
             request, reply = await self._ask(model, role.tools)
@@ -140,18 +139,6 @@ class Conversation:
         self._messages += [Message("tool", outcome.text, answers=call) for call, outcome in answered]
 
 
-class _Older(Role):
-    def __init__(self, role: Any) -> None:
-        self.name, self.tools, self.turns, self.reminder = role.name, role.tools, role.turns, role.reminder
-        self._role = role
-
-    def answer(self, call: ToolCall) -> Any:
-        return self._role.answer(call)
-
-    def stops(self, exchange: Exchange) -> Any:
-        return self._role.stops(not exchange.errors)
-
-
 def _answers(role: Role, calls: Sequence[ToolCall]) -> Iterator[Outcome | None]:
     role.slipped = False
     for place, call in enumerate(calls):
@@ -166,7 +153,7 @@ def _answer(role: Role, call: ToolCall, place: int) -> Outcome | None:
         return Outcome(f"Not run: a reply may make {MAX_CALLS_PER_REPLY} calls.", ok=False)
     if role.over:
         return Outcome("Not run: your work is over.", ok=False)
-    if call.error and not (isinstance(role, _Older) and any(tool.name == call.name for tool in role.tools)):
+    if call.error:
         return Outcome(call.error, ok=False)
     try:
         answer = role.answer(call)

@@ -122,6 +122,3 @@ def attributed(turn: Turn, row: dict[str, Any]) -> Turn:
     if row.get("isMeta") or row.get("isCompactSummary") or _NOTICE.match(turn.text) or _BARE_COMMAND.match(turn.text):
         return replace(turn, source="system")
     return turn
-
-
-_attributed = attributed
