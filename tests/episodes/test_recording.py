@@ -186,3 +186,9 @@ def test_an_adapter_is_known_by_its_files(store, tmp_path):
         versions.append(version)
     assert versions[0] == versions[2] != versions[1]
     assert split_model(model) == ("local:base", str(weights.parent))
+
+
+def test_a_task_that_is_set_later_is_redacted_and_replaces_the_first(store):
+    recorder = Recorder(store.space("s"), "A case.")
+    recorder.set_task(f"Log in with {KEY}")
+    assert EpisodeReader(store, recorder.id).info.task == "Log in with [REDACTED]"

@@ -6,7 +6,7 @@ import pytest
 from memknack.episodes import EpisodeReader, Recorder
 from memknack.memory import Store
 from memknack.models import Message, ModelError, Reply, Usage
-from memknack.roles import Notebook, choose_action, keep_notes
+from memknack.roles import Notebook, choose_action, keep_notes, recall
 from memknack.scaffold import Scaffold, load_scaffold
 
 V0 = load_scaffold("v0").texts
@@ -176,3 +176,11 @@ def test_decisions_are_verbatim_and_memory_can_be_rebuilt_at_any_step(begin):
     assert len({decision.request.seed for decision in decisions}) == 3
     for step in episode.steps():
         assert [entry.text for entry in episode.space.snapshot(step.log_position)["goal.md"]] == [f"goal {step.number}"]
+
+
+def test_a_recall_neither_shows_nor_logs_the_entries_that_it_skips(begin):
+    notebook = begin()
+    shown, skipped = (notebook.space.append("map.md", f"a door to the {side}").added[0] for side in ("east", "west"))
+    text = recall(notebook, "door", 2000, skip={skipped})
+    assert "east" in text and "west" not in text
+    assert [event.read for event in notebook.space.events() if event.operation == "search"] == [(shown,)]

@@ -58,6 +58,11 @@ class Recorder:
         self._screens = ScreenWriter(self._store, self._number)
         _recorders[self.id] = self
 
+    def set_task(self, task: str) -> None:
+        with self._saving():
+            sql = "UPDATE episodes SET task = ? WHERE number = ?"
+            self._store.execute(sql, (self._texts.reference(task), self._number))
+
     def allow(self, operations: Mapping[str, Sequence[str]]) -> None:
         """Records the operations that each role is offered."""
         sql = "UPDATE episodes SET operations = ? WHERE number = ?"

@@ -1,6 +1,6 @@
 """A model's call of one of `OPERATIONS`, answered in words."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from memknack.memory import reads
@@ -9,7 +9,7 @@ from memknack.memory.log import Draft
 from memknack.memory.operations import OPERATIONS, check_call
 from memknack.memory.redaction import MARK
 from memknack.memory.runner import Runner
-from memknack.memory.types import Author
+from memknack.memory.types import Author, Hit
 
 ANSWER_CHARS = 8000
 
@@ -21,8 +21,10 @@ _READS: dict[str, Callable[..., reads.Shown]] = {
 }
 
 
-def call(runner: Runner, name: str, arguments: Mapping[str, Any], author: Author, room: int) -> str:
-    """What it reads is held to `room` characters."""
+def call(
+    runner: Runner, name: str, arguments: Mapping[str, Any], author: Author, room: int, skip: Collection[int]
+) -> str:
+    """What it reads is held to `room` characters. A search leaves out the entries whose ids are in `skip`."""
     try:
         given = check_call(name, arguments)
     except Refused as refusal:
@@ -33,11 +35,14 @@ def call(runner: Runner, name: str, arguments: Mapping[str, Any], author: Author
         text, draft.read = shown
         return text[:room]
 
+    def found(hits: list[Hit], draft: Draft) -> str:
+        return noted(draft, reads.hits([hit for hit in hits if hit.id not in skip], room))
+
     if OPERATIONS[name].writes:
         answer, _, draft = runner.change(name, given, author)
         stored = draft.arguments.get("text") or draft.arguments.get("new") or ""
         was_redacted = MARK in stored and stored not in given.values()
         return f"{answer} A secret in it was replaced by {MARK}." if was_redacted else answer
     if name == "search":
-        return runner.search(given, author, lambda hits, draft: noted(draft, reads.hits(hits, room)))
+        return runner.search(given, author, found)
     return runner.read(name, given, author, lambda state, draft, **own: noted(draft, _READS[name](state, room, **own)))

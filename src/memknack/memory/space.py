@@ -38,9 +38,16 @@ class Space:
         self.policy = self._runner.policy
         self._runner.declare()
 
-    def call(self, name: str, arguments: Mapping[str, Any], author: Author, max_chars: int = ANSWER_CHARS) -> str:
-        """Runs one of `OPERATIONS`, and answers in words for a model."""
-        return call(self._runner, name, arguments, author, max_chars)
+    def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        author: Author,
+        max_chars: int = ANSWER_CHARS,
+        skip: Collection[int] = (),
+    ) -> str:
+        """Runs one of `OPERATIONS`, and answers in words for a model. A search leaves out the ids in `skip`."""
+        return call(self._runner, name, arguments, author, max_chars, skip)
 
     def apply(self, name: str, arguments: Mapping[str, Any], author: Author, max_chars: int = ANSWER_CHARS) -> Outcome:
         """As `call`, but a refusal is an answer too. Only a failure of the store itself raises."""

@@ -1,5 +1,8 @@
 """What an agent that is not ours is shown of its memory, within a budget."""
 
+from collections.abc import Collection
+
+from memknack.memory import Refused
 from memknack.models import frame
 from memknack.roles.notebook import Notebook
 from memknack.scaffold import ScaffoldError
@@ -9,8 +12,11 @@ _GAP = "\n\n"
 _LEAST_ROOM = 100
 
 
-def recall(notebook: Notebook, query: str, budget: int) -> str:
-    """Advice comes first, then the pins, the latest steps and the search. Each leaves the next what it does not use."""
+def recall(notebook: Notebook, query: str, budget: int, skip: Collection[int] = ()) -> str:
+    """Advice comes first, then the pins, the latest steps and the search. Each leaves the next what it does not use.
+
+    `skip` holds the ids of entries that the agent is shown some other way, which the search leaves out.
+    """
     spec = notebook.scaffold.spec
     shown: list[str] = []
 
@@ -36,11 +42,12 @@ def recall(notebook: Notebook, query: str, budget: int) -> str:
         steps.insert(0, step)
     shown += steps
     if searches and (chars := room() - _overhead(search="best first")) >= _LEAST_ROOM:
-        found = notebook.space.apply("search", {"query": query, "limit": 50}, notebook.author("recall"), chars)
-        if not found.ok:
-            raise ScaffoldError(f"recall cannot search: {found.text}")
-        if found.text != "No matches.":
-            show(frame("memory", found.text, search="best first"))
+        try:
+            found = notebook.space.call("search", {"query": query, "limit": 50}, notebook.author("recall"), chars, skip)
+        except Refused as refusal:
+            raise ScaffoldError(f"recall cannot search: {refusal}") from None
+        if found != "No matches.":
+            show(frame("memory", found, search="best first"))
     text = _GAP.join(shown)
     notebook.count_recalled(text)
     return text
