@@ -3,7 +3,7 @@
 Run: python benchmarks/fuzz.py [TARGET...] [--seconds 180] [--seed 0]
 
 A case is a valid sample with a few mutations, drawn from the target, the seed and the case's number. It is a fault if
-it hangs, or raises anything but an error that the command line prints as a message. Exits with 1 after a fault.
+it hangs, warns, or raises anything but an error that the command line prints as a message. Exits with 1 after a fault.
 """
 
 import argparse
@@ -15,7 +15,9 @@ import sys
 import tempfile
 import time
 import traceback
+import warnings
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from fuzz_targets import TARGETS
@@ -38,9 +40,13 @@ def attempt(target: str, seed: int, case: int, folder: Path) -> tuple[str, BaseE
     signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
     signal.setitimer(signal.ITIMER_REAL, BLOCKED_SECONDS)
     try:
-        return "accepted" if TARGETS[target](random.Random(f"{target} {seed} {case}"), folder) else "refused", None
-    except MemknackError:
-        return "refused", None
+        with warnings.catch_warnings(record=True) as warned:
+            accepted = False
+            with suppress(MemknackError):
+                accepted = TARGETS[target](random.Random(f"{target} {seed} {case}"), folder)
+        if warned:
+            raise AssertionError(f"it warned: {warned[0].message}")
+        return "accepted" if accepted else "refused", None
     except (Exception, Hang) as error:
         return "faults", error
     finally:

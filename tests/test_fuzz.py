@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 PROGRAM = """
-import pathlib, signal, sys, tempfile
+import pathlib, signal, sys, tempfile, warnings
 sys.path.insert(0, sys.argv[1])
 import fuzz
 
@@ -24,7 +24,8 @@ for target in fuzz.TARGETS:
     assert "accepted" in found and "faults" not in found, target
 fuzz.HANG_SECONDS = 0.05
 fuzz.TARGETS |= {"hangs": hangs, "raises": lambda dice, folder: {}["key"]}
-assert [*outcomes("hangs", 1), *outcomes("raises", 1)] == ["faults", "faults"]
+fuzz.TARGETS["warns"] = lambda dice, folder: warnings.warn("on the user's terminal")
+assert [*outcomes("hangs", 1), *outcomes("raises", 1), *outcomes("warns", 1)] == ["faults"] * 3
 """
 
 

@@ -283,3 +283,9 @@ def test_spell_out_makes_a_system_message_that_is_safe_to_echo():
 def test_a_native_call_is_checked_by_its_names(name, arguments, error):
     finish = Tool("finish", "End.", {"type": "object", "properties": {"keep": {"type": "array"}}})
     assert checked_call(ToolCall(name, arguments, "id"), [finish]) == ToolCall(name, arguments, "id", error)
+
+
+def test_pythons_parser_does_not_warn_the_user_of_a_models_literal(recwarn):
+    assert parse_calls(r"tag(['\d+'])", TOOLS) == (ToolCall("tag", {"names": [r"\d+"]}),)
+    parse_calls("tag([1if 2else 3])", TOOLS)
+    assert not recwarn.list

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from memknack.scaffold import HookError, Hooks
+from memknack.scaffold.sandbox import function_signatures
 
 
 def call(body, seed=0, times=1):
@@ -68,3 +69,9 @@ def test_prints_go_nowhere(capfd):
 def test_the_modules_that_the_reference_promises_are_there():
     body = "import collections, json, math, re\nreturn [collections.deque([1]).pop(), math.floor(2.5), json.loads('3')]"
     assert call(body) == [[1, 2, 3]]
+
+
+def test_pythons_parser_does_not_warn_the_user_of_a_hooks_source(recwarn):
+    assert function_signatures("def sync(step):\n    return 1if step else 2") == {"sync": ["step"]}
+    assert call(r"return '\d'") == [r"\d"]
+    assert not recwarn.list

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from memknack.models.syntax.values import quiet_parsing
 from memknack.scaffold.spec import ScaffoldError
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ class HookRaised(HookError):
 def function_signatures(source: str) -> dict[str, list[str]]:
     """The parameters of each top-level function, found without running anything."""
     try:
-        module = ast.parse(source)
+        with quiet_parsing():
+            module = ast.parse(source)
     except SyntaxError as error:
         raise ScaffoldError(f"{HOOKS_FILE}, line {error.lineno}: {error.msg}") from None
     except (RecursionError, MemoryError, ValueError) as error:
@@ -128,7 +130,8 @@ class Hooks:
 @functools.lru_cache(maxsize=16)
 def _module_files(source: str) -> frozenset[str]:
     """Where the sandbox looks for the modules that the source imports."""
-    nodes = list(ast.walk(ast.parse(source)))
+    with quiet_parsing():
+        nodes = list(ast.walk(ast.parse(source)))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
     return frozenset(f"/{name.partition('.')[0]}{end}" for name in names for end in (".py", "/__init__.py"))

@@ -3,6 +3,9 @@
 import ast
 import json
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 MAX_NESTING = 32
@@ -138,13 +141,22 @@ def scan_structure(text: str, start: int) -> Scanned:
     return Scanned(None, len(text), "A bracket is never closed")
 
 
+@contextmanager
+def quiet_parsing() -> Iterator[None]:
+    """Python's parser warns on stderr of such things as an odd escape, which a user cannot mend in a model's text."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="<unknown>")  # no more, since other threads share the filters
+        yield
+
+
 def decode(source: str) -> Any:
     """The JSON value that a JSON or Python literal stands for, or None."""
     try:
         try:
             value = json.loads(source, strict=False)
         except ValueError:
-            value = ast.literal_eval(source)
+            with quiet_parsing():
+                value = ast.literal_eval(source)
         return json.loads(_join_surrogates(json.dumps(value, ensure_ascii=False)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
