@@ -181,6 +181,8 @@ def main() -> None:
     parser.add_argument("--postgres", action="store_true", help="add PostgreSQL, of whose times read the clock's")
     parser.add_argument("--folder", help="where to put the stores; by default, the temporary folder")
     options = parser.parse_args()
+    if options.rounds < 2:
+        parser.error("quartiles need 2 rounds or more")
     print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {os.cpu_count()} cores")
     if not options.no_peers:
         print(", ".join(f"{name} {version(name)}" for name in ("langgraph-checkpoint-sqlite", "mem0ai")))
