@@ -98,3 +98,15 @@ def test_the_papers_rule_reviews_and_judges_on_fixed_seeds(folder):
 def test_a_failing_reviewer_ends_the_run_with_its_error():
     ran = memknack(*EVOLVE, "--reviewer", "command:sh -c 'echo out of quota >&2; exit 1'", status=2)
     assert "out of quota" in ran.stderr and not ran.stdout
+
+
+def test_the_reviewer_is_told_how_a_candidate_did_on_each_subtask(folder):
+    short = "class Short(Walk):\n    max_steps = 2\nboth = {'long': Walk, 'short': Short}\n"
+    (folder / "walk.py").write_text(TASK + short)
+    guard = "def guard(action, step, state):\n    return 'Go right.' if action == 'left' else None"
+    save_scaffold(load_scaffold("none").texts | {"hooks.py": guard}, folder / "guarded")
+    agent = """command:sh -c 'grep -q vetoed && echo "act(right)" || echo "act(left)"'"""
+    reviewer = """command:sh -c 'cat > asked.txt; echo "give_up(Enough)"'"""
+    options = ("--scaffold", "none", "--submit", "guarded", "--rounds", 1, "--episodes", 1, "--workers", 1)
+    result("evolve", "walk.py:both", *options, "--model", agent, "--reviewer", reviewer)
+    assert "By subtask: long 0 to 100; short 0 to 50." in (folder / "asked.txt").read_text()

@@ -57,6 +57,8 @@ def test_views_show_any_part_within_a_page(played):
     with evidence.traces.open("script-0") as episode:
         page = views.show_steps(episode, 100, 299)
         assert len(page) < views.PAGE_CHARS + 100 and "go on from step 1" in page
+        page = views.show_outline(episode, 100, 299)
+        assert len(page) < views.PAGE_CHARS + 100 and "\n250. Room 250. Dust." in page and "go on from step 2" in page
         assert "Room 150." in views.show_memory(episode, 150)
         assert "=== reply ===\nwrite(" in views.show_decisions(episode, 150)
         with pytest.raises(MemknackError, match="from 0 to 300"):

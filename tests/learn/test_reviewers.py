@@ -94,9 +94,16 @@ def test_a_model_explores_is_told_of_its_faults_and_submits(review):
 def test_a_model_sees_how_episodes_ended_and_previews_any_step(review):
     model = Says('preview("script-0", 4)', 'preview("script-9")', 'give_up("Enough.")')
     review(model)
-    assert "--- script-0\nThe end." in model.saw[0]
+    assert re.search(r"--- script-0: score \d+, steps 0-18\nThe end.", model.saw[0])
     assert "plan, at step 4" in model.saw[1] and "shelf 4: 28 jars" in model.saw[1]
     assert "no episode is called 'script-9'" in model.saw[2]
+
+
+def test_a_model_outlines_an_episode(review):
+    model = Says('outline("script-0", 16, 99)', 'outline("script-0", 5, 2)', 'give_up("Enough.")')
+    review(model)
+    assert re.search(r"\n17\. Stock> shelf 5: 35 jars -> \w+\n18\. The end\. -> \(the end\)\n", model.saw[1])
+    assert "comes before the first" in model.saw[2]
 
 
 def test_a_model_sees_earlier_rejected_diffs(review):
@@ -128,7 +135,7 @@ def test_a_reviewer_that_never_submits_is_an_error(review):
 
 
 def test_a_model_is_briefed_on_every_subtask(played, tmp_path):
-    endings = {"a-1": 0, "a-2": 0, "a-3": 0, "a-4": 0, "b-1": 10}
+    endings = {"a-1": 0, "a-2": 0, "a-3": 0, "a-4": 0, "b-1": 10, "c-1": 100}
     for name, score in endings.items():
         with Store(tmp_path / f"{name}.sqlite") as store:
             recorder = Recorder(store.space("default"), f"Shared.\nGoal {name[0]}.", details={"subtask": name[0]})

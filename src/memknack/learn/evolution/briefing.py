@@ -58,4 +58,7 @@ def _recap(number: int, attempt: Attempt) -> str:
         heading += f"\nOver {verdict.pairs} pairs the mean score went from {before:.3g} to {after:.3g}."
         if verdict.interval:
             heading += " The 95% interval of the change is {:+.3g} to {:+.3g}.".format(*verdict.interval)
+    if len(attempt.subtasks) > 1:
+        moves = (f"{name} {before:.3g} to {after:.3g}" for name, (before, after) in attempt.subtasks.items())
+        heading += f"\nBy subtask: {'; '.join(moves)}."
     return heading if attempt.accepted else f"{heading}\n{frame('diff', attempt.diff[:_DIFF_CHARS])}"

@@ -2,7 +2,8 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Mapping
+import statistics
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -91,8 +92,8 @@ class Evolution:
         pairs, held_out = (len(self._cases(purpose, plan.episodes)) for purpose in ("gate", "held-out"))
         most = plan.rounds * plan.candidates + len(plan.submitted)
         return (
-            f"Up to {most} candidate{'s' * (most != 1)}, each judged on up to {pairs} pair{'s' * (pairs != 1)} of episodes; "
-            f"then {held_out} held-out episode{'s' * (held_out != 1)} for each version."
+            f"Up to {most} candidate{'s' * (most != 1)}, each judged on up to {pairs} pair{'s' * (pairs != 1)} "
+            f"of episodes; then {held_out} held-out episode{'s' * (held_out != 1)} for each version."
         )
 
     def _play_round(self, number: int) -> bool:
@@ -153,12 +154,20 @@ class Evolution:
             label = f"Round {attempt.round}: gate" if attempt.round else "Submitted folder: gate"
             chosen = self._cases("gate", plan.episodes, self._done)
             attempt.comparison = compare(runner, incumbent, candidate, chosen, label, plan.margin, plan.rule)
+            attempt.subtasks = self._by_subtask(incumbent, candidate, chosen[: attempt.comparison.verdict.pairs])
         except ScaffoldError as error:
             attempt.fault = str(error)
         except Crashed as crashed:
             if crashed.scaffold_at_fault is None:
                 raise
             attempt.fault = next(result.crash for result in crashed.crashes if result.scaffold_at_fault)
+
+    def _by_subtask(self, old: Scaffold, new: Scaffold, played: Sequence[Case]) -> dict[str, tuple[float, float]]:
+        def mean(scaffold: Scaffold, subtask: str) -> float:
+            results = (self._runner.folder.result(scaffold, case) for case in played if case.subtask == subtask)
+            return statistics.fmean((result and result.score) or 0.0 for result in results)  # a crash is not saved
+
+        return {name: (mean(old, name), mean(new, name)) for name in dict.fromkeys(case.subtask for case in played)}
 
     def _cases(self, purpose: Purpose, count: int, block: int = 0) -> list[Case]:
         plan = self._plan

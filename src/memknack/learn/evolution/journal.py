@@ -31,6 +31,7 @@ class Attempt:
     diff: str
     fault: str = ""  # why it could not be played
     comparison: Comparison | None = None
+    subtasks: dict[str, tuple[float, float]] = field(default_factory=dict)  # mean scores in the gate, before and after
 
     @property
     def accepted(self) -> bool:

@@ -73,7 +73,7 @@ class _Desk(Role):
         self._evidence = evidence
         self._draft = dict(evidence.scaffold.texts)
         methods: list[Callable[..., str]] = [
-            *(self.findings, self.search, self.steps, self.decisions, self.memory),
+            *(self.findings, self.search, self.outline, self.steps, self.decisions, self.memory),
             *(self.read_file, self.write_file, self.edit_file, self.delete_file, self.start_from),
             *(self.preview, self.submit, self.give_up),
         ]
@@ -97,6 +97,11 @@ class _Desk(Role):
         """Find the steps whose observation, action or memory operations hold this text, in any case."""
         traces = self._evidence.traces
         return views.search_traces(traces.only(episode) if episode else traces, text)
+
+    def outline(self, episode: str, first: int, last: int) -> str:
+        """Show a long range of steps, each as one line with its place and action."""
+        with self._evidence.traces.open(episode) as reader:
+            return views.show_outline(reader, first, last)
 
     def steps(self, episode: str, first: int, last: int) -> str:
         """Show a range of steps: observations, memory operations and actions."""

@@ -16,40 +16,47 @@ PAGE_CHARS = 12_000
 _MATCHES_SHOWN = 40
 _LIKE_SHOWN = 5
 _LONG_LINE = 100
+_OUTLINE_CHARS = 60
+_FULL_SCORE = 100
 
 
 def list_traces(traces: Traces) -> str:
-    lines = []
-    for name, episode in traces:
-        info = episode.info
-        outcome = {"running": "unfinished", "crashed": "crashed"}.get(info.status, "no score")
-        outcome = outcome if info.score is None else f"score {info.score:g}"
-        lines.append(f"{name}: {outcome}, steps 0-{max(episode.step_count - 1, 0)}")
-    return "\n".join(lines)
+    return "\n".join(_summary(name, episode) for name, episode in traces)
 
 
 def show_endings(traces: Traces) -> str:
-    """The last observations of the episodes that scored lowest, taking each subtask's lowest first."""
+    """The last observations of the episodes that scored lowest, taking each subtask's lowest first. No win is one."""
     by_subtask = defaultdict(list)
     for name, episode in traces:
-        if episode.step_count:
+        if episode.step_count and episode.info.score != _FULL_SCORE:
             seen = _cut(episode.step(episode.step_count - 1).observation, PAGE_CHARS // 10)
-            by_subtask[episode.info.details.get("subtask")].append((episode.info.score or 0, name, seen))
+            ending = f"--- {_summary(name, episode)}\n{seen}"
+            by_subtask[episode.info.details.get("subtask")].append((episode.info.score or 0, ending))
     ranked = sorted((rank, *ending) for endings in by_subtask.values() for rank, ending in enumerate(sorted(endings)))
-    return "\n".join(f"--- {name}\n{seen}" for _, _, name, seen in ranked[: min(max(3, len(by_subtask)), 6)])
+    return "\n".join(ending for _, _, ending in ranked[: min(max(3, len(by_subtask)), 6)]) or "No episode fell short."
+
+
+def show_outline(episode: EpisodeReader, first: int, last: int, room: int = PAGE_CHARS) -> str:
+    """A line for each step, with its place or else the start of its observation. A page holds hundreds of them."""
+    _check_range(episode, first, last)
+    lines: list[str] = []
+    for step in episode.steps(first, last):
+        where = " ".join((step.place or step.observation).split())[:_OUTLINE_CHARS]
+        line = f"{step.number}. {where} -> {' '.join(_action(step).split())[:_OUTLINE_CHARS]}"
+        if (room := room - len(line) - 1) < 0:
+            return "\n".join([*lines, f"[the page is full; go on from step {step.number}]"])
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def show_steps(episode: EpisodeReader, first: int, last: int, room: int = PAGE_CHARS) -> str:
     """Each step's observation, memory operations and action, for as many steps as fit."""
-    episode.step(first)
-    if last < first:
-        raise MemknackError(f"the last step, {last}, comes before the first, {first}")
+    _check_range(episode, first, last)
     blocks: list[str] = []
     watched, before = _watcher_lines(episode), ""
     for step, events in _with_events(episode, first, last):
-        action = "(the end)" if step.action is None else step.action + " (invalid)" * step.invalid
         lines = [f"--- step {step.number} ({step.input_tokens:,} input tokens)", *_news(step.observation, before)]
-        lines += [*_operation_lines(events), *watched[step.number], f"action: {action}"]
+        lines += [*_operation_lines(events), *watched[step.number], f"action: {_action(step)}"]
         before = step.observation
         block = "\n".join([*lines, *_needs(episode, step)])
         if blocks and len(block) > room:
@@ -107,6 +114,23 @@ def search_traces(traces: Traces, text: str) -> str:
         for first, last, line in runs[:: -(-len(runs) // share) or 1]:
             lines.append(f"{name} step{f' {first}' if first == last else f's {first}-{last}'}: {line}")
     return _cut("\n".join([f"Steps that match: {total:,}." + " Some of them:" * bool(lines), *lines]), PAGE_CHARS)
+
+
+def _summary(name: str, episode: EpisodeReader) -> str:
+    info = episode.info
+    outcome = {"running": "unfinished", "crashed": "crashed"}.get(info.status, "no score")
+    outcome = outcome if info.score is None else f"score {info.score:g}"
+    return f"{name}: {outcome}, steps 0-{max(episode.step_count - 1, 0)}"
+
+
+def _check_range(episode: EpisodeReader, first: int, last: int) -> None:
+    episode.step(first)
+    if last < first:
+        raise MemknackError(f"the last step, {last}, comes before the first, {first}")
+
+
+def _action(step: Step) -> str:
+    return "(the end)" if step.action is None else step.action + " (invalid)" * step.invalid
 
 
 def _with_events(episode: EpisodeReader, first: int, last: int) -> Iterator[tuple[Step, Iterable[Event]]]:
