@@ -6,15 +6,15 @@ import hashlib
 import importlib
 import multiprocessing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 from tiny_model import CHAT_TEMPLATE, greedy, letters, save_tiny_model
 
 from memknack.learn.training.tuning import Example, Played, Recipe, TrainingError, grpo, read_curve, sft
-from memknack.memory import Outcome
 from memknack.models import Message, ModelError, ModelOptions, Request, open_model
-from memknack.roles.loop import Conversation, text_tool
+from memknack.roles.loop import Conversation, Role, text_tool
 
 pytestmark = pytest.mark.extras
 
@@ -361,20 +361,14 @@ def test_a_policy_answers_as_the_served_model_does(tmp_path, jobs):
     asyncio.run(served.close())
 
 
-class Talker:
+class Talker(Role):
     """A role that goes on for three turns, whatever is said."""
 
     name, turns, reminder = "talker", 3, "Say more."
     tools = (text_tool("done", "Stop.", {}),)
 
     def answer(self, call):
-        return Outcome("ok")
-
-    def stops(self, all_ok):
-        return False
-
-    def add_decision(self, decision):
-        pass
+        return "ok"
 
 
 def test_grpo_has_the_gradient_of_its_formula_on_the_tokens_sampled_in_a_roles_loop(base, tmp_path, gradients, jobs):
@@ -384,9 +378,9 @@ def test_grpo_has_the_gradient_of_its_formula_on_the_tokens_sampled_in_a_roles_l
     rollouts, turn_weights = [], [1, 0, 2.5]
 
     async def play(problem, model, seed):
-        role, member = Talker(), len(rollouts) % 3
+        member = len(rollouts) % 3
         rollouts.append((seed, model))
-        await Conversation("", problem, role).run(model, role)
+        await Conversation("", problem).run(model, Talker())
         return Played([0, 1, 5][member], turn_weights, {"member": member})
 
     recipe = replace(GRPO, steps=2, batch_size=1, group_size=3, temperature=0.7, kl=0.5, checkpoint_steps=1)
@@ -478,17 +472,17 @@ def test_two_processes_train_the_adapter_that_one_does(base, tmp_path, monkeypat
     monkeypatch.setattr("memknack.learn.training.tuning.processes.START_METHOD", "forkserver")
     multiprocessing.set_forkserver_preload(["memknack.learn.training.tuning.trainer"])
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     supervised = replace(SFT, epochs=1, batch_size=5, pack_tokens=10)  # the last batch leaves one process idle
     reinforced, problems = replace(GRPO, batch_size=3), ["x", "y", "z"]
     one, two = tmp_path / "one", tmp_path / "two"
     sft(base, MIXED, supervised, one / "sft")
-    grpo(base, problems, letters, reinforced, one / "grpo", one / "sft")
+    scaled = partial(grpo, base, problems, letters, start=one / "sft", reward_scale=3)
+    scaled(reinforced, one / "grpo")
 
     assert sft(base, MIXED, replace(supervised, processes=2), two / "sft").recipe.processes == 2
     with pytest.raises(Stop):  # begun by one process, and finished by two
-        grpo(base, problems, letters, reinforced, two / "grpo", one / "sft", progress=stop_at(3))
-    grpo(base, problems, letters, replace(reinforced, processes=2), two / "grpo", one / "sft")
+        scaled(reinforced, two / "grpo", progress=stop_at(3))
+    scaled(replace(reinforced, processes=2), two / "grpo")
     for method in ("sft", "grpo"):
         assert close(weights(two / method), weights(one / method), 1e-3)
         for shared, alone in zip(read_curve(two / method), read_curve(one / method), strict=True):

@@ -67,7 +67,8 @@ def grpo(
     if recipe.processes > 1:
         from memknack.learn.training.tuning.processes import in_processes
 
-        in_one = partial(grpo, base, problems, play, replace(recipe, processes=1), out, start)
+        alone = replace(recipe, processes=1)
+        in_one = partial(grpo, base, problems, play, alone, out, start, reward_scale=reward_scale)
         in_processes(in_one, recipe.processes, out, recipe.steps, progress)
         return read_card(out)
     from memknack.learn.training.tuning.policy import Policy, Sampler
