@@ -7,6 +7,8 @@ from postgres_server import running_server
 
 # Before any fixture, and for every child process: the user's own file could name a model that costs money.
 os.environ["MEMKNACK_SETTINGS"] = "none"
+# The tests compare weights exactly, which needs a CPU's fp32. Set the variable to run them on a GPU all the same.
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 
 # The tests of the store, and of all that has SQL of its own. The rest would add minutes, and no new statement.
 ON_BOTH = re.compile(

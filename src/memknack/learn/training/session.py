@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from memknack.episodes.adapters import adapter_version, split_model
 from memknack.learn.banks.stocked import check_recalls
-from memknack.learn.runs.runner import OnCrash, Runner
+from memknack.learn.runs.runner import Runner
 from memknack.learn.smoke import check_playable
 from memknack.learn.training.tuning import PAPER_RECIPES, Recipe, TrainingError
 from memknack.learn.training.tuning.recipe import MACHINE_SETTINGS
@@ -65,10 +65,6 @@ class Training:
     settings: Settings
     # Plays the task with the frozen model alone. It has the suite, the run's folder, the progress and the budget.
     runner: Runner
-    # For further runners.
-    workers: int | None = None
-    concurrency: int | None = None
-    on_crash: OnCrash = "stop"
     data_only: bool = False  # stop once the examples are written
 
     @property

@@ -7,14 +7,11 @@ from dataclasses import dataclass
 
 from memknack.errors import MemknackError
 from memknack.models import RULES, Budget, Model, ModelOptions, model_for, opened_unless_rules, runs_in_one_process
-from memknack.models import open_unless_rules as _open_unless_rules
 from memknack.models.settings import read_settings
 from memknack.roles.bank import Bank
 from memknack.roles.dreamer.dreaming import dream
 from memknack.roles.writer import Ledger, WriterFailed, write_lessons
 from memknack.scaffold import Scaffold, bank_spec
-
-named, open_unless_rules = opened_unless_rules, _open_unless_rules
 
 
 @asynccontextmanager

@@ -4,26 +4,24 @@ import asyncio
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
 from pathlib import Path
 
 from memknack.learn.gate import Verdict
-from memknack.learn.runs.seeds import Purpose, subtask_names
-from memknack.learn.stats import Estimate, estimate, estimate_gain
+from memknack.learn.runs.seeds import subtask_names
 from memknack.learn.training.dreamer.problems import Stock, stocked_for
 from memknack.learn.training.dreamer.reward import Thief, Worth
 from memknack.learn.training.dreamer.sizes import SMALL, sizes_for
 from memknack.learn.training.dreamer.teacher import rule_made
 from memknack.learn.training.dreamer.trial import Trial
 from memknack.learn.training.outcome import Arm, Outcome
+from memknack.learn.training.rewarded import WARM_START, compare_rewards, tune
 from memknack.learn.training.session import Training
-from memknack.learn.training.tuning import TrainingError, amend_card, grpo, read_curve, sft
+from memknack.learn.training.tuning import TrainingError, amend_card
 from memknack.models import ModelOptions
 from memknack.scaffold import load_scaffold
+from memknack.tasks.seeds import Purpose
 
 PROBED = 8  # training problems, on which a model shows whether it needs a warm start
-_WARM = "warm_start"
-_MEANT_FOR_GRPO = ("learning_rate", "schedule", "batch_size", "steps", "group_size", "kl")  # in the user's recipe
 
 
 def train(training: Training) -> Outcome:
@@ -32,8 +30,8 @@ def train(training: Training) -> Outcome:
 
 class _Course:
     def __init__(self, training: Training) -> None:
+        self._training, self._runner = training, training.runner
         self._settings = settings = training.settings
-        self._runner, self._folder = training.runner, training.folder
         self._scaffold = load_scaffold(settings.scaffold or "dream")
         self._sizes = sizes_for(self._scaffold)
         self._recipe = recipe = settings.recipe(self._sizes.sft if settings.method == "sft" else self._sizes.grpo)
@@ -59,33 +57,20 @@ class _Course:
         for adapter in adapters.values():
             amend_card(adapter, scaffold=self._scaffold.id, episodes=episodes, seeds=self._seeds)
         rewards = {arm: [worth.reward for worth in own] for arm, own in worths.items()}
-        gains = {arm: estimate_gain(own, rewards["trained"]) for arm, own in rewards.items() if arm != "trained"}
-        details = {
-            "reward": {arm: asdict(estimate(own)) for arm, own in rewards.items()},
-            "reward_gain_over": {arm: asdict(gain) for arm, gain in gains.items()},
-        }
-        notes = [*self._notes, _gains_in_words(gains), *_HOW_TO_READ]
+        details, gains = compare_rewards("dreamer", rewards)
+        notes = [*self._notes, gains, *_HOW_TO_READ]
         return Outcome(held_out=arms, verdict=verdict, adapter=adapters["trained"], notes=notes, details=details)
 
     def _learn(self, stock: Stock) -> dict[str, Path]:
         """The adapter of each arm."""
-        settings, recipe, show = self._settings, self._recipe, self._runner.progress.show
-        adapters, start = {"trained": self._folder / "adapter"}, settings.start
+        recipe, examples = self._recipe, []
         if count := self._examples_wanted(stock):
             examples = asyncio.run(rule_made([problem.region for problem in stock.problems(count)], self._scaffold))
             self._notes.append(f"SFT was on {len(examples):,} rule-made examples.")
-            if settings.method == "sft":
-                sft(settings.base, examples, recipe, adapters["trained"], start, progress=show)
-                return adapters
-            own = {name: getattr(self._sizes.sft, name) for name in _MEANT_FOR_GRPO}
-            warm = self._folder / "warm-start"
-            sft(settings.base, examples, replace(settings.recipe(self._sizes.sft), **own), warm, start, progress=show)
-            adapters, start = {_WARM: warm} | adapters, warm
         problems = stock.problems(count + recipe.steps * recipe.batch_size)[count:]
         play = Thief(self._runner, self._scaffold).play
-        grpo(settings.base, problems, play, recipe, adapters["trained"], start, progress=show)
-        if not any(point["reward_spread"] for point in read_curve(adapters["trained"])):
-            self._notes.append("GRPO had nothing to learn from: in every group, all rollouts got the same reward.")
+        adapters, notes = tune(self._training, self._sizes, examples, problems, play)
+        self._notes += notes
         return adapters
 
     def _examples_wanted(self, stock: Stock) -> int:
@@ -125,7 +110,7 @@ class _Course:
             "undreamed": "the writer's lessons as they are",
             "rules": "the rules as the dreamer",
             "untrained": "the model before training",
-            _WARM: "after SFT on rule-made examples",
+            WARM_START: "after SFT on rule-made examples",
             "trained": "after GRPO" if self._settings.method == "grpo" else "after SFT on rule-made examples",
         }[arm]
 
@@ -145,8 +130,3 @@ def _arm(worths: Sequence[Worth], as_left: Sequence[Worth], about: str) -> Arm:
         "tokens_as_left": statistics.fmean(worth.tokens for worth in as_left),
     }
     return Arm([worth.score for worth in worths], about, measures)
-
-
-def _gains_in_words(gains: Mapping[str, Estimate]) -> str:
-    each = (f"{gain.mean:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}) over {arm}" for arm, gain in gains.items())
-    return f"The trained dreamer's reward is {'; '.join(each)}."

@@ -17,11 +17,11 @@ from memknack.learn.banks.stocked import check_recalls, distinct_cases
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.runner import Runner
 from memknack.learn.runs.seeds import Purpose
-from memknack.models import ModelOptions
+from memknack.models import RULES, ModelOptions, opened_unless_rules
 from memknack.roles.dreamer import Region
 from memknack.roles.dreamer.region import split
-from memknack.roles.dreamer.unattended import RULES, named
 from memknack.scaffold import Scaffold
+from memknack.tasks.seeds import Purpose
 
 USUAL_EPISODES_A_DREAM = 8
 FEWEST_CASES, CASES_A_SUBTASK = 4, 2  # that one problem is tried on
@@ -98,5 +98,6 @@ def stocked_for(
 
 async def _write(archive: Archive, writer: str, runner: Runner, scaffold: Scaffold) -> None:
     agent = runner.setup.options  # its server, prices and reply length describe another model
-    async with named(writer, ModelOptions(timeout=agent.timeout, retries=agent.retries), runner.budget) as model:
+    options = ModelOptions(timeout=agent.timeout, retries=agent.retries)
+    async with opened_unless_rules(writer, options, runner.budget) as model:
         await archive.write(model, scaffold, runner.progress, runner.progress.say)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from memknack.learn.training.rewarded import Sizes
 from memknack.learn.training.tuning import Recipe
 from memknack.scaffold import Scaffold
 
@@ -9,18 +10,11 @@ SMALL_REGION_TOKENS = 500  # a scaffold with regions no larger is taken to be fo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sizes:
-    # Episodes of each subtask.
-    collect: int
-    gate: int
-    held_out: int
-
+class DreamerSizes(Sizes):
     examples: int  # rule-made, for SFT
-    sft: Recipe
-    grpo: Recipe
 
 
-REAL = Sizes(
+REAL = DreamerSizes(
     collect=60,
     gate=15,
     held_out=15,
@@ -28,7 +22,7 @@ REAL = Sizes(
     sft=Recipe(learning_rate=1e-4, batch_size=4, epochs=1, max_reply_tokens=2048),
     grpo=Recipe(learning_rate=2e-5, schedule="constant", steps=50, batch_size=4, max_reply_tokens=2048),
 )
-SMALL = Sizes(
+SMALL = DreamerSizes(
     collect=18,
     gate=9,
     held_out=18,
@@ -39,5 +33,5 @@ SMALL = Sizes(
 )
 
 
-def sizes_for(scaffold: Scaffold) -> Sizes:
+def sizes_for(scaffold: Scaffold) -> DreamerSizes:
     return SMALL if scaffold.spec.bank.region_tokens <= SMALL_REGION_TOKENS else REAL

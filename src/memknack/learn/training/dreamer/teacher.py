@@ -1,25 +1,13 @@
 """Rule-made examples, for a warm start: the rules' consolidation, said as calls through the real role."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from memknack.learn.training.rewarded import Reciter
 from memknack.learn.training.tuning import Example
-from memknack.models import Message, Reply, Request, ToolCall, Usage, format_call
+from memknack.models import Message, ToolCall, format_call
 from memknack.roles.bank import Lesson
 from memknack.roles.dreamer import Region, consolidate_by_model, consolidate_by_rules
 from memknack.scaffold import Scaffold
-
-
-class _Reciter:
-    name, native_tools = "rules", False
-
-    def __init__(self, replies: Iterable[str]) -> None:
-        self._replies = iter(replies)
-
-    async def complete(self, request: Request) -> Reply:
-        return Reply(Message("assistant", next(self._replies, "")), Usage())
-
-    async def close(self) -> None:
-        pass
 
 
 async def rule_made(regions: Sequence[Region], scaffold: Scaffold) -> list[Example]:
@@ -27,7 +15,7 @@ async def rule_made(regions: Sequence[Region], scaffold: Scaffold) -> list[Examp
     examples = []
     for region in regions:
         replies = list(_replies(region))
-        reciter = _Reciter(replies if scaffold.spec.bank.dream_turns > 1 else ["\n".join(replies)])
+        reciter = Reciter(*replies) if scaffold.spec.bank.dream_turns > 1 else Reciter("\n".join(replies))
         done = await consolidate_by_model(reciter, region, scaffold)
         if not (done.problem or done.slips):
             last = done.decisions[-1]
