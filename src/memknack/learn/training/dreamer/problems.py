@@ -16,7 +16,6 @@ from memknack.learn.banks.judging import for_playing
 from memknack.learn.banks.stocked import check_recalls, distinct_cases
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.runner import Runner
-from memknack.learn.runs.seeds import Purpose
 from memknack.models import RULES, ModelOptions, opened_unless_rules
 from memknack.roles.dreamer import Region
 from memknack.roles.dreamer.region import split
