@@ -1,4 +1,5 @@
 import re
+import shlex
 from urllib.parse import urlsplit
 
 import pytest
@@ -238,3 +239,13 @@ def test_bad_addresses_get_a_page_that_names_the_cause(filled, client):
             for own in ("", f"&id={episode}"):
                 query = "&".join(f"{name}={value}" for name in names if name != "did" or value == "0")
                 assert client.get(f"{page}?{query}{own}").status_code < 500, (page, value)
+
+
+def test_a_suggested_command_names_the_space_and_store_that_are_shown(memory, client):
+    shop = memory.space.store.space("shop")
+    for file in ("a.md", "b.md"):
+        shop.append(file, "the same long text")
+    place = f" --store {shlex.quote(str(memory.space.store.path))} --space shop"
+    assert f"memknack forget --id NUMBER{place}" in text(client, "forget?id=1&space=shop")
+    assert f"memknack dream{place}" in text(client, "learning?space=shop")
+    assert f"memknack import logs/{place}" in text(client, "episodes?space=shop")

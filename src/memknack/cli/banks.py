@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 from typer import Exit, Option
 
 from memknack.cli.calling import grouped, role_option
-from memknack.cli.opening import opened, same_place
+from memknack.cli.opening import opened
 from memknack.cli.options import AsJson, SpaceName, StorePath, scaffold_option
 from memknack.cli.output import answer
 from memknack.cli.playing import MOST_EPISODES, Margin, Playing, TaskName
 from memknack.errors import MemknackError
+from memknack.ui.place import same_place
 
 Recalling = Annotated[str, scaffold_option("A scaffold whose prompt shows the lessons.")]
 

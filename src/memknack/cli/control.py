@@ -6,10 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option, confirm
 
-from memknack.cli.opening import opened, same_place
+from memknack.cli.opening import opened
 from memknack.cli.options import AsJson, DryRun, RowKey, SpaceName, StorePath, Yes
 from memknack.cli.output import answer
 from memknack.errors import MemknackError
+from memknack.ui.place import same_place
 from memknack.ui.terminal import show
 
 Waiting = Annotated[int, Argument(metavar="POSITION", help="The change's position, as `pending` shows it.")]

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, confirm
 
 from memknack.cli.calling import Calling, grouped, model_option
-from memknack.cli.opening import opened, same_place
+from memknack.cli.opening import opened
 from memknack.cli.options import AsJson, DryRun, SpaceName, StorePath, scaffold_option
 from memknack.cli.output import answer
 from memknack.cli.playing import MOST_EPISODES, Margin, Playing
 from memknack.errors import MemknackError
+from memknack.ui.place import same_place
 from memknack.ui.terminal import show
 
 if TYPE_CHECKING:

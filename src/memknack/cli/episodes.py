@@ -10,6 +10,7 @@ from memknack.cli.opening import opened
 from memknack.cli.options import AsJson, Latest, SpaceName, StorePath, Transcripts
 from memknack.cli.output import answer
 from memknack.errors import MemknackError
+from memknack.ui.place import same_place
 
 _MOST = 20
 _WORDS = {"pass": 100.0, "true": 100.0, "fail": 0.0, "false": 0.0}
@@ -110,4 +111,4 @@ def effect(
 
     with opened(store, space, quiet=True) as memory:
         measured = measure_effect(trials_in(memory.space, since.timestamp() if since else 0.0))
-    answer(as_json, measured, effect_lines(measured))
+    answer(as_json, measured, effect_lines(measured, same_place(store, space)))

@@ -1,6 +1,7 @@
 """Memory as plain files: edit, export and sync."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -33,7 +34,7 @@ def edit(
     with opened(store, space, scaffold, create=True) as memory:
         synced, kept = editor.edit(memory.space, path, kind)
         where = ["--store", str(memory.space.store.path), "--space", space]
-    answer(as_json, synced, synced_lines(synced))
+    answer(as_json, synced, synced_lines(replace(synced, written=(), removed=())))  # its folder is not the user's
     if kept:
         command = shlex.join(["memknack", "sync", str(kept), *where, *(["--scaffold", scaffold] if scaffold else [])])
         show([f"Your text is kept in {kept}. Correct it there, run this, and delete the folder:", command], aside=True)

@@ -20,6 +20,9 @@ _PLAINER = (
 
 
 class Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [re.sub(r"[{}]", "", piece) for piece in super().collect_usage_pieces(ctx)]  # braces mean a choice
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         rows = [_row(parameter, ctx) for parameter in self.get_params(ctx)]
         _write(formatter, sorted(rows, key=lambda row: (row[0] != "Arguments", row[0] != "Options")))

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, confirm
 
 from memknack.cli.calling import model_option
-from memknack.cli.opening import same_place, store_path
+from memknack.cli.opening import store_path
 from memknack.cli.options import AsJson, DryRun, LogOnly, StorePath, Withhold, Yes
 from memknack.cli.output import answer
 from memknack.errors import MemknackError, MissingExtra
+from memknack.ui.place import same_place
 from memknack.ui.terminal import show
 
 if TYPE_CHECKING:

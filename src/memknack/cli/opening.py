@@ -1,6 +1,5 @@
 """How commands find a store, and open a space of it."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from memknack.cli.options import space_named
 from memknack.errors import MemknackError
+from memknack.ui.place import same_place
 from memknack.ui.terminal import show
 
 if TYPE_CHECKING:
@@ -36,7 +36,8 @@ def _found(store: "Locatable | None", create: bool) -> "Location":
             f"{path} is a folder, and a store is one file; a run has one for each episode, ending in .db"
         )
     if not (create or store_exists(path)):
-        raise MemknackError(f"there is no store at {path}; name yours with --store or MEMKNACK_STORE")
+        first = "" if store else "an agent's first run, `memknack import` or `memknack install` makes it, or "
+        raise MemknackError(f"there is no store at {path}; {first}name yours with --store or MEMKNACK_STORE")
     return path
 
 
@@ -60,27 +61,18 @@ def opened(
 
     with Memory(_found(store, create), space, scaffold) as memory:
         spaces = memory.space.store.spaces()
-        if spaces and memory.space.name not in spaces and not create:
-            if means_this_project(memory.space.store, space):
-                show(["note: this project has a memory of its own; add --space . to use it"], aside=True)
-            elif not quiet:
-                others = [name for name in spaces if not name.endswith("/watcher")] or spaces
-                listed = ", ".join(others[:_MOST_NAMED]) + ", ..." * (len(others) > _MOST_NAMED)
-                show([f"note: the space '{space}' has no files; --space can name {listed}"], aside=True)
+        if passes_over_project(memory.space.store, space):
+            show(["note: this is the space 'default'; for this project's own memory, add --space ."], aside=True)
+        elif spaces and memory.space.name not in spaces and not (create or quiet):
+            others = [name for name in spaces if not name.endswith("/watcher")] or spaces
+            listed = ", ".join(others[:_MOST_NAMED]) + ", ..." * (len(others) > _MOST_NAMED)
+            show([f"note: the space '{space}' has no files; --space can name {listed}"], aside=True)
         yield memory
 
 
-def means_this_project(store: "Store", space: str) -> bool:
-    """Whether the usual space has no files, while the one that a coding agent keeps for this folder has."""
-    spaces = store.spaces()
-    return space == "default" and space not in spaces and space_named(".") in spaces
-
-
-def same_place(store: "Locatable | None", space: str) -> str:
-    """The options that a suggested command needs, or it would act on another store than this one did."""
-    words = [] if (path := store_path(store)) == store_path(None) else ["--store", str(path)]
-    words += [] if space == "default" else ["--space", space]
-    return "".join(f" {shlex.quote(word)}" for word in words)
+def passes_over_project(store: "Store", space: str) -> bool:
+    """Whether this is the usual space, though a coding agent keeps another for this folder."""
+    return space == "default" and space_named(".") in store.spaces()
 
 
 def lessons_of(bank: str | None, space: str) -> "tuple[Lesson, ...]":
@@ -91,9 +83,10 @@ def lessons_of(bank: str | None, space: str) -> "tuple[Lesson, ...]":
         return ()
     from memknack.roles.bank import Bank
 
-    with opened(bank, space) as memory:
+    store = None if bank == "." else bank
+    with opened(store, space) as memory:
         if not (lessons := Bank(memory.space).lessons()):
-            filling = f"memknack dream{same_place(bank, space)}"
+            filling = f"memknack dream{same_place(store, space)}"
             raise MemknackError(f"the bank in {memory.space.store.path} is empty; `{filling}` fills it")
     return tuple(lessons)
 

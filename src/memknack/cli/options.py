@@ -36,7 +36,9 @@ SpaceName = Annotated[
     str,
     Option("--space", metavar="NAME", callback=space_named, help="The space within the store. '.' is this project's."),
 ]
-BankStore = Annotated[str | None, Option("--bank", metavar="STORE", help="Let this store's lessons be recalled.")]
+BankStore = Annotated[
+    str | None, Option("--bank", metavar="STORE", help="Let this store's lessons be recalled. '.' is your usual store.")
+]
 PolicyScaffold = Annotated[str | None, scaffold_option("A scaffold whose caps and permissions are to apply.")]
 
 FilePath = Annotated[str, Argument(metavar="FILE", help="A file of the space.")]

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memknack.cli.calling import Calling, WatcherModel, grouped
-from memknack.cli.opening import means_this_project, opened, store_path, whole_store
+from memknack.cli.opening import opened, passes_over_project, store_path, whole_store
 from memknack.cli.options import (
     AsJson,
     Blocking,
@@ -123,7 +123,7 @@ def ui(
     create = store is None or bool(folders)
     store = str(files[0]) if files else store
     with whole_store(store, create) as whole:
-        space = space_named(".") if means_this_project(whole, space) else space
+        space = space_named(".") if passes_over_project(whole, space) and space not in whole.spaces() else space
     with listen(port) as listener, opened(store, space, scaffold, create=create) as memory:
         url = url_of(listener) + page
 

@@ -10,7 +10,7 @@ from memknack.cli.output import answer
 
 
 def settings(as_json: AsJson = False) -> None:
-    """Show the settings file, and which model plays each role."""
+    """Show your settings file and store, and each role's model."""
     from memknack.ui.settings import settings_data, settings_lines
 
     data = settings_data()

@@ -1,13 +1,12 @@
 """What installing for a coding agent changes, and how the installation stands, in words."""
 
-import shlex
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from memknack.api import usual_store
-from memknack.memory.location import Location, locate
+from memknack.memory.location import Location
 from memknack.ui.entries import counted
+from memknack.ui.place import same_place
 
 _MARKS = {"add": "+", "change": "~", "remove": "-"}
 
@@ -55,8 +54,7 @@ def status_lines(status: Any, next_step: str) -> Iterator[str]:
         return
     yield f"  {options_line(status.store, status.options)}"
     yield f"  This project's space is {status.space}, with {counted(status.entries, 'entry', 'entries')}."
-    store = "" if status.store == locate(usual_store()) else f" --store {shlex.quote(str(status.store))}"
-    yield f"  To see them: memknack ls --space .{store}"
+    yield f"  To see them: memknack ls{same_place(status.store, '.')}"
     yield "  A session is running now." if status.listening else "  No session is running now."
     if not status.events:
         yield f"  No event has arrived from this project. {next_step}."

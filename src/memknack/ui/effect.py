@@ -9,7 +9,7 @@ from memknack.ui.entries import counted
 from memknack.ui.wording import figure
 
 
-def effect_lines(effect: Effect) -> Iterator[str]:
+def effect_lines(effect: Effect, place: str = "") -> Iterator[str]:
     given, withheld, gain = effect.with_memory, effect.withheld, effect.gain
     if not (_size(given) or _size(withheld)):
         yield "No conversation has been part of a draw. Give `serve` or `install` --withhold 0.5, and report outcomes."
@@ -18,7 +18,7 @@ def effect_lines(effect: Effect) -> Iterator[str]:
     yield f"With memory  {_scored(given)}"
     yield f"Withheld     {_scored(withheld)}"
     if gain is None or gain.low is None or gain.high is None:
-        yield "Each group needs an outcome. Report one with: memknack outcome EPISODE SCORE"
+        yield f"Each group needs an outcome. Report one with: memknack outcome EPISODE SCORE{place}"
     else:
         verdict = "Memory helps" if gain.low > 0 else "Memory harms" if gain.high < 0 else "No clear difference yet"
         yield f"{verdict}: {figure(gain, '+.1f')} points, with a 95% interval."

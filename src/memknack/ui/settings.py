@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from memknack.api import usual_store
+from memknack.memory.location import locate
 from memknack.models import ModelOptions
 from memknack.models.settings import ROLES, VARIABLE, model_for, read_settings, settings_path
 
@@ -17,7 +19,8 @@ def settings_data() -> dict[str, Any]:
         for short, named in read_settings().models.items()
     }
     roles = {role: model_for(role) for role in ROLES}
-    return {"path": path, "exists": bool(path and path.exists()), "roles": roles, "models": models}
+    exists, store = bool(path and path.exists()), locate(usual_store())
+    return {"path": path, "exists": exists, "store": store, "roles": roles, "models": models}
 
 
 def settings_lines(data: dict[str, Any]) -> Iterator[str]:
@@ -25,6 +28,7 @@ def settings_lines(data: dict[str, Any]) -> Iterator[str]:
         yield f"{VARIABLE} is 'none', so no settings file is read."
     else:
         yield f"The settings file is {data['path']}" + ", which does not exist yet." * (not data["exists"])
+    yield f"Your usual store is {data['store']}"
     yield from ("", *(f"{role:<10}{name}" for role, name in data["roles"].items()))
     for short, fields in data["models"].items():
         yield from ("", short, *(f"  {key:<19}{value}" for key, value in fields.items()))

@@ -4,6 +4,7 @@ from memknack.learn.evolution.journal import Arm, HeldOut, Journal
 from memknack.learn.review.diagnosis import Measures
 from memknack.learn.stats import Estimate
 from memknack.models import Usage
+from memknack.ui.entries import counted
 
 _MEASURES = {
     "stuck": ("Stuck steps", ".0%"),
@@ -75,7 +76,7 @@ def caveats(journal: Journal, held_out: HeldOut) -> list[str]:
     notes = list(journal.notes)
     arms = [held_out.none, *held_out.versions, *held_out.others]
     if crashed := sum(arm.summary.crashed for arm in arms):
-        notes.append(f"{crashed} held-out episodes crashed, and count as 0.")
+        notes.append(f"Crashed, and counted as 0: {counted(crashed, 'held-out episode')}.")
     if journal.rule == "paper":
         notes.append(
             "Changes were kept by the paper's rule, for any rise on fixed seeds. Trust only the held-out test."

@@ -6,7 +6,7 @@ import pytest
 from coding_clients import Session, settings_paths
 from typer.testing import CliRunner
 
-from memknack import MemknackError
+from memknack import MemknackError, Memory
 from memknack.cli.app import app
 from memknack.connect.coding.clients import CLIENTS
 
@@ -118,3 +118,17 @@ def test_a_bad_choice_is_refused_before_anything_is_written(home, words, cause):
     with pytest.raises(MemknackError, match=cause):
         run("install", *words.split())
     assert list(home.iterdir()) == []
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    "words", [("lessons",), ("lessons", "--add", "Be brief."), ("forget", "--id", "1", "--dry-run")]
+)
+def test_a_command_that_passes_over_the_projects_memory_says_so(memory, store, words):
+    with Memory(store) as usual:
+        for each in (usual, memory):
+            each.append("ports.md", "staging: 8081")
+    notes = [
+        CliRunner().invoke(app, [*words, *space], catch_exceptions=False).stderr for space in ([], ["--space", "."])
+    ]
+    assert ["add --space ." in note for note in notes] == [True, False]

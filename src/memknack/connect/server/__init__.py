@@ -22,6 +22,6 @@ try:
     from memknack.connect.server.app import Part, build_app
     from memknack.connect.server.running import listen, run, url_of
 except ModuleNotFoundError as error:
-    raise MissingExtra.needed_for("The server", "serve") from error
+    raise MissingExtra.needed_for("The server for the viewer and the proxy", "serve") from error
 
 __all__ = ["Door", "Needs", "Part", "build_app", "listen", "run", "url_of"]

@@ -46,7 +46,7 @@ def plan_forget(visit: Visit) -> Response:
     plan = erasure.forget(visit.space_to_change, **_what(visit), dry_run=True, author=visit.author)
     derived = set(plan.derived)
     entries = sorted(plan.entries, key=lambda entry: entry.id not in derived)[:PAGE]  # the unexpected ones first
-    summary, *notes = (line for line in erasure_lines(plan, done=False) if not line.startswith("  "))
+    summary, *notes = (line for line in erasure_lines(plan, False, visit.place) if not line.startswith("  "))
     return memory_page(visit, "forget", plan=plan, summary=summary, notes=notes, rows=list(map(Row, entries)))
 
 

@@ -57,7 +57,7 @@ def overview(visit: Visit) -> Response:
         "learning",
         effect=effect,
         groups=groups,
-        findings=list(effect_lines(effect))[2:],
+        findings=list(effect_lines(effect, visit.place))[2:],
         bars=charts.bars([(name, kind, group.score) for name, kind, group in groups if group.score], ".1f", (0, 100)),
         dreams=[Dreamt.of(space, event) for event in events[:_PAGE] if event.removed],
         older=events[_PAGE - 1].position if len(events) > _PAGE else None,

@@ -18,6 +18,7 @@ from memknack.episodes import EpisodeReader
 from memknack.episodes.browsing import episode_counts, episode_in, latest_episodes
 from memknack.memory import Author, NotFound, Space, Store
 from memknack.memory.grants import Grant
+from memknack.ui.place import same_place
 from memknack.ui.viewer.folders import Run, find_runs
 
 ROOT = "/ui"
@@ -106,6 +107,11 @@ class Visit:
             # Links then name it, or a form could reach another space that has come first meanwhile.
             self._query["space"] = [*self.spaces, *sorted(self.grant.spaces or ()), ""][0]
         return self.space_in(self._store, self.text("space") or usual)
+
+    @property
+    def place(self) -> str:
+        """For the commands that a page suggests. Where the store lies is not for those who come with a token."""
+        return same_place(None if self.grant.token else self._store.path, self.space.name)
 
     def space_in(self, store: Store, name: str) -> Space:
         if not self.grant.allows(name):
