@@ -1,37 +1,43 @@
-"""Your own agent, with memknack's memory. It runs one case and returns a score.
+"""Your own agent, as one function that serves both for real work and for measuring. docs/own-agent.md walks through it.
 
-memknack compare examples/own_agent.py:find_owners none v0 --episodes 10
+python examples/own_agent.py [SCAFFOLD]
+
+It is scripted, so that no key is needed: each test of the recalled text stands in for a call to your model.
 """
 
 import random
 import re
+import sys
 
-from memknack import Episode
+from memknack import Episode, Memory
 
 SERVICES = ("billing", "search", "mail", "login", "images", "export", "queue", "reports")
 TEAMS = ("amber", "birch", "cedar", "delta", "elm")
 
 
-def answer(prompt: str, service: str) -> str:
-    """Stands in for a call to your model, which knows only what its prompt says."""
-    found = re.search(rf"{service} belongs to team (\w+)", prompt)
-    return found[1] if found else "unknown"
-
-
-def find_owners(episode: Episode, seed: int) -> float:
-    """Look at every service once, and then say who to page for three of them."""
+def deploy(episode: Episode, seed: int) -> float:
+    """Half of the score is for deploying at the first try, and half for telling the team that asked."""
     dice = random.Random(seed)  # all chance comes from the seed, so that two runs can be compared in pairs
-    owners = {service: dice.choice(TEAMS) for service in SERVICES}
+    service, team = dice.choice(SERVICES), dice.choice(TEAMS)
+    episode.set_task(f"Deploy {service} to staging.")
+    episode.record("read the ticket", f"Team {team} asked for this.")
+    episode.memory.write("ticket.md", f"Team {team} asked for this.")
 
-    for service, team in owners.items():
-        result = f"{service} belongs to team {team}"
-        episode.record(f"describe {service}", result)
-        episode.memory.append("owners.md", result)
+    # Only the lessons of earlier runs can tell it in time that the usual port is taken.
+    knows_port = "--port 8081" in episode.lessons()
+    if not knows_port:
+        episode.record(f"deploy {service} --port 8080", "Error: port 8080 is taken")
+    episode.record(f"deploy {service} --port 8081", "Deployed.")
 
-    right = 0
-    for service in dice.sample(SERVICES, 3):
-        question = f"Who owns {service}?"
-        team = answer(f"{episode.recall(question, budget=400)}\n\n{question}", service)
-        episode.record(f"page {team}", "They answered." if team == owners[service] else "Wrong team.")
-        right += team == owners[service]
-    return 100 * right / 3
+    # This question shares no word with the note, so a search misses it. A better scaffold shows it anyway.
+    told = re.search(r"Team (\w+)", episode.recall("Whom do I notify?"))
+    episode.record(f"notify {told[1] if told else 'everybody'}", "Sent.")
+    return 50 * knows_port + 50 * bool(told and told[1] == team)
+
+
+if __name__ == "__main__":
+    with Memory(scaffold=sys.argv[1] if len(sys.argv) > 1 else None) as memory:
+        for seed in range(4):
+            with memory.episode() as episode:
+                episode.finish(score := deploy(episode, seed))
+            print(f"Run {episode.id} scored {score}.")

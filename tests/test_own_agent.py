@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +72,32 @@ def test_a_model_keeps_notes_in_sync_and_async_loops(location):
 def test_a_note_keeper_needs_a_log_role(location):
     with Memory(location) as memory, pytest.raises(MemknackError, match="log role"):
         memory.episode(memory_model=NOTE_TAKER)
+
+
+def test_a_task_that_is_set_later_names_the_episode_and_its_lessons(location):
+    with Memory(location) as memory:
+        with memory.episode(learn="rules") as episode:
+            episode.set_task("Deploy billing.")
+            episode.record("deploy billing", "Done.")
+            with pytest.raises(MemknackError, match="before the episode's first step"):
+                episode.set_task("Deploy search.")
+            episode.finish(True)
+        assert recorded(memory, episode).info.task == "Deploy billing."
+        assert "Workflow: Deploy billing." in memory.lessons("Deploy billing.")
+
+
+def test_recall_does_not_repeat_the_lessons_that_were_given(location):
+    with Memory(location) as memory, memory.episode("Deploy to staging.") as episode:
+        memory.append("bank/lessons.md", "Fact: Deploy to staging on port 8081")
+        memory.append("notes.md", "Staging is slow")
+        assert "8081" in episode.recall()
+        assert "8081" in episode.lessons()
+        assert "8081" not in episode.recall() and "slow" in episode.recall()
+
+
+def test_the_readmes_agent_recalls_on_its_second_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MEMKNACK_STORE", str(tmp_path / "memory.db"))
+    readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
+    for knows in (False, True):
+        exec(readme.partition("```python")[2].partition("```")[0], {})
+        assert ("serve --port 8081" in capsys.readouterr().out) == knows

@@ -119,12 +119,13 @@ class Episode:
         return Memory._over(notebook.space, notebook.scaffold, lambda: notebook.author("agent"))
 
     def set_task(self, task: str) -> None:
-        """In a function of `(episode, seed)`, say what this case asks for: lessons are recalled and named by it."""
+        """Say what this run is for, before its first step. Lessons are recalled and named by it."""
         with self._lock:
             self._require_open()
             notebook = self._notebook
-            if not self._runner_loop or notebook.step or not (isinstance(task, str) and task.strip()):
-                raise MemknackError("set_task takes a text, in a function of (episode, seed), before its first step")
+            if notebook.step or not (isinstance(task, str) and task.strip()):
+                raise MemknackError("set_task takes a text, before the episode's first step")
+            notebook.recorder.set_task(task)
             notebook.task = task
             self._briefing = Briefing(self._bank, task, notebook.scaffold.spec.bank)
             notebook.observe(task)
@@ -132,13 +133,15 @@ class Episode:
     def recall(self, query: str = "", budget: int = 2000) -> str:
         """Text for your prompt, of at most `budget` characters: advice, pinned files, latest steps, and matches.
 
-        Without a query, the matches are those of the latest result, or at first of the task.
+        Without a query, the matches are those of the latest result, or at first of the task. They leave out the
+        lessons that `lessons` has last given.
         """
         if not isinstance(budget, int) or budget < _LEAST_BUDGET:
             raise MemknackError(f"the budget is a number of characters, {_LEAST_BUDGET} or more, not {budget!r}")
         with self._lock, self._noting_failure():
             self._require_open()
-            return recall(self._notebook, query or self._notebook.observation, budget)
+            given = {lesson.id for lesson in self._briefing.lessons}
+            return recall(self._notebook, query or self._notebook.observation, budget, given)
 
     def lessons(self, tokens: int | None = None) -> str:
         """The bank's lessons for your prompt, within `tokens`: by default 1,500, or what the scaffold says.
