@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -100,13 +101,20 @@ def test_a_failing_reviewer_ends_the_run_with_its_error():
     assert "out of quota" in ran.stderr and not ran.stdout
 
 
-def test_the_reviewer_is_told_how_a_candidate_did_on_each_subtask(folder):
+def test_the_reviewer_is_told_each_subtasks_score_and_plays_a_draft(folder):
     short = "class Short(Walk):\n    max_steps = 2\nboth = {'long': Walk, 'short': Short}\n"
     (folder / "walk.py").write_text(TASK + short)
     guard = "def guard(action, step, state):\n    return 'Go right.' if action == 'left' else None"
     save_scaffold(load_scaffold("none").texts | {"hooks.py": guard}, folder / "guarded")
     agent = """command:sh -c 'grep -q vetoed && echo "act(right)" || echo "act(left)"'"""
-    reviewer = """command:sh -c 'cat > asked.txt; echo "give_up(Enough)"'"""
+    (folder / "reviewer.sh").write_text("""
+        cat > asked.txt
+        grep -q "Plays left" asked.txt && echo "give_up(Enough)" && exit
+        echo 'start_from(1)'
+        echo "play($(grep -o -m 1 '^short-[0-9]*' asked.txt))"
+    """)
     options = ("--scaffold", "none", "--submit", "guarded", "--rounds", 1, "--episodes", 1, "--workers", 1)
-    result("evolve", "walk.py:both", *options, "--model", agent, "--reviewer", reviewer)
-    assert "By subtask: long 0 to 100; short 0 to 50." in (folder / "asked.txt").read_text()
+    result("evolve", "walk.py:both", *options, "--model", agent, "--reviewer", "command:sh reviewer.sh")
+    asked = (folder / "asked.txt").read_text()
+    assert "By subtask: long 0 to 100; short 0 to 50." in asked
+    assert re.search(r"\n(short-\d+): score 0, .*\n\1-draft1: score 50, ", asked, re.DOTALL)

@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -111,6 +112,37 @@ def test_a_model_sees_earlier_rejected_diffs(review):
     rejected = Attempt(1, "rules", Proposal("", {}, "Shout"), "+ALL CAPS", fault="it broke")
     assert review(model, [rejected]).texts is None
     assert "Shout: NOT ACCEPTED, it broke" in model.saw[0] and "+ALL CAPS" in model.saw[0]
+    assert "cut short" not in model.saw[0]
+    review(model := Says('give_up("Nothing is left.")'), [replace(rejected, diff="+ALL CAPS\n" * 1000)])
+    assert "The diff is cut short. For the whole, call start_from(1)" in model.saw[0]
+
+
+def test_a_model_plays_its_draft_within_a_limit(played, tmp_path):
+    evidence = played(SHELVES)
+    played(["A new room."])
+
+    def play(draft, names):
+        assert names == ["script-0"] and "You are a guest" in draft.texts["prompts/plan.md"]
+        return [tmp_path / "script-1.db"]
+
+    edit = 'edit_file("prompts/plan.md", "You are an agent", "You are a guest")'
+    looks = 'decisions("script-0-draft1", 0)\nfindings("script-0-draft1")\nsteps("script-0", 0, 0)'
+    model = Says(f'{edit}\nplay("script-0, 0")', looks, 'play("script-7")', 'play("0")\n' * 2, 'give_up("Enough.")')
+    with mock.patch("memknack.learn.evolution.model_reviewer.PLAYS", 2):
+        ModelReviewer(model, "paired", tmp_path / "reviews.sqlite").propose(replace(evidence, play=play))
+    assert "script-0-draft1: score 50, steps 0-1" in model.saw[1]
+    assert all(text in model.saw[2] for text in ("A new room.", "never called", "shelf 0"))
+    assert "no episode is called 'script-7'" in model.saw[3]
+    assert "script-0-draft2" in model.saw[4] and "this one has 0 left" in model.saw[4]
+
+
+def test_a_run_that_fails_under_a_draft_ends_the_review(played, tmp_path):
+    def play(draft, names):
+        raise MemknackError("the budget is spent")
+
+    reviewer = ModelReviewer(Says('play("script-0")\ngive_up("Oh.")'), "paired", tmp_path / "reviews.sqlite")
+    with pytest.raises(MemknackError, match="the budget is spent"):
+        reviewer.propose(replace(played(SHELVES), play=play))
 
 
 def test_a_model_mends_an_earlier_candidate(review):

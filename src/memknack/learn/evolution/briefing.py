@@ -61,4 +61,7 @@ def _recap(number: int, attempt: Attempt) -> str:
     if len(attempt.subtasks) > 1:
         moves = (f"{name} {before:.3g} to {after:.3g}" for name, (before, after) in attempt.subtasks.items())
         heading += f"\nBy subtask: {'; '.join(moves)}."
-    return heading if attempt.accepted else f"{heading}\n{frame('diff', attempt.diff[:_DIFF_CHARS])}"
+    if attempt.accepted:
+        return heading
+    cut = f"\nThe diff is cut short. For the whole, call start_from({number}) and read_file."
+    return f"{heading}\n{frame('diff', attempt.diff[:_DIFF_CHARS])}{cut * (len(attempt.diff) > _DIFF_CHARS)}"

@@ -1,8 +1,9 @@
 """What a reviewer is given. It holds nothing from the gate's episodes but their verdicts, and nothing held out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
 from memknack.episodes import EpisodeReader
@@ -22,6 +23,8 @@ class Evidence:
     traces: Traces
     history: Sequence[Attempt]
     pairs: int = 0  # the most that the gate plays
+    # Plays a scaffold on the cases of these reviewed episodes, and returns the stores that it made.
+    play: Callable[[Scaffold, Sequence[str]], list[Path]] | None = None
 
     @cached_property
     def tally(self) -> Tally:
@@ -52,5 +55,6 @@ def sample_of(episode: EpisodeReader, last: int) -> Sample:
 
 class Reviewer(Protocol):
     name: str
+    plays: int  # the most episodes that one review may play of its own drafts
 
     def propose(self, evidence: Evidence) -> Proposal: ...

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from memknack.learn.compare import compare
 from memknack.learn.evolution.evidence import Evidence, Reviewer
@@ -91,9 +92,11 @@ class Evolution:
         plan = self._plan
         pairs, held_out = (len(self._cases(purpose, plan.episodes)) for purpose in ("gate", "held-out"))
         most = plan.rounds * plan.candidates + len(plan.submitted)
+        plays = self._reviewer.plays if plan.rounds else 0
+        drafts = f" Each review may play up to {plays} episodes of its drafts." if plays else ""
         return (
             f"Up to {most} candidate{'s' * (most != 1)}, each judged on up to {pairs} pair{'s' * (pairs != 1)} "
-            f"of episodes; then {held_out} held-out episode{'s' * (held_out != 1)} for each version."
+            f"of episodes; then {held_out} held-out episode{'s' * (held_out != 1)} for each version.{drafts}"
         )
 
     def _play_round(self, number: int) -> bool:
@@ -121,7 +124,14 @@ class Evolution:
         runner.play(f"Round {number}: episodes to review", [incumbent], chosen)
         runner.progress.show(f"Round {number}: {self._reviewer.name} reviews", 0, 0)
         traces = Traces.of_files(runner.folder.store_path(incumbent, case) for case in chosen)
-        return Evidence(incumbent, runner.suite, traces, [], len(self._cases("gate", self._plan.episodes)))
+        named = {runner.folder.store_path(incumbent, case).stem: case for case in chosen}
+
+        def play(draft: Scaffold, names: Sequence[str]) -> list[Path]:
+            wanted = [named[name] for name in names]
+            runner.play(f"Round {number}: the reviewer's draft", [draft], wanted, draft)
+            return [runner.folder.store_path(draft, case) for case in wanted]
+
+        return Evidence(incumbent, runner.suite, traces, [], len(self._cases("gate", self._plan.episodes)), play)
 
     def _attempt(
         self, number: int, proposer: str, propose: Callable[[], Proposal], sample: Callable[[], Sample]

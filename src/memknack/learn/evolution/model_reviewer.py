@@ -12,6 +12,8 @@ from memknack.learn.evolution.evidence import Evidence, sample_of
 from memknack.learn.evolution.journal import Proposal
 from memknack.learn.gate import LEAST_SAVING, Rule
 from memknack.learn.review import views
+from memknack.learn.review.traces import Traces
+from memknack.learn.runs.runner import Crashed
 from memknack.learn.smoke import SMOKE_STEPS
 from memknack.memory import Refused, Store
 from memknack.models import Model, Tool, ToolCall
@@ -20,6 +22,7 @@ from memknack.roles.loop import tool
 from memknack.scaffold import Scaffold, ScaffoldError, reference_text
 
 TURNS = 40
+PLAYS = 20
 _REASON_CHARS = 4000
 _LONG_TEXTS = '\nIn a call, write code or any text of several lines as r"""...""", which is taken as it stands.'
 _GATES: dict[Rule, str] = {
@@ -32,6 +35,8 @@ _GATES: dict[Rule, str] = {
 
 
 class ModelReviewer:
+    plays = PLAYS
+
     def __init__(self, model: Model, rule: Rule, record: Path) -> None:
         """Each review is recorded as an episode in the store `record`."""
         self.name = model.name
@@ -48,6 +53,8 @@ class ModelReviewer:
         ):
             conversation = Conversation(system, briefing(evidence), record, seed=len(evidence.history))
             asyncio.run(conversation.run(self._model, desk))
+        if desk.failure:
+            raise desk.failure
         if desk.proposal is None:
             raise MemknackError(
                 f"the reviewer {self.name} used its {TURNS} turns without calling submit or give_up; "
@@ -57,7 +64,9 @@ class ModelReviewer:
 
     def _system(self, pairs: int) -> str:
         template = Path(__file__).with_name("reviewer.md").read_text(encoding="utf-8")
-        text = template.format(pairs=pairs, gate=_GATES[self._rule], turns=TURNS, reference=reference_text())
+        text = template.format(
+            pairs=pairs, gate=_GATES[self._rule], turns=TURNS, plays=PLAYS, reference=reference_text()
+        )
         return text if self._model.native_tools else text + _LONG_TEXTS
 
 
@@ -70,12 +79,15 @@ class _Desk(Role):
 
     def __init__(self, evidence: Evidence) -> None:
         self.proposal: Proposal | None = None
+        self.failure: MemknackError | None = None  # of the run, such as a spent budget, which no reply can mend
         self._evidence = evidence
+        self._played: dict[str, Traces] = {}  # the drafts' episodes
+        self._plays = self._drafts = 0
         self._draft = dict(evidence.scaffold.texts)
         methods: list[Callable[..., str]] = [
             *(self.findings, self.search, self.outline, self.steps, self.decisions, self.memory),
             *(self.read_file, self.write_file, self.edit_file, self.delete_file, self.start_from),
-            *(self.preview, self.submit, self.give_up),
+            *(self.preview, self.play, self.submit, self.give_up),
         ]
         self._methods = {method.__name__: method for method in methods}
         self.tools = tuple(map(_tool, methods))
@@ -89,33 +101,32 @@ class _Desk(Role):
 
     def findings(self, episode: str) -> str:
         """The findings for one episode alone."""
-        evidence = self._evidence
-        alone = replace(evidence, traces=evidence.traces.only(episode))
+        traces = self._only(episode)
+        alone = replace(self._evidence, scaffold=traces.scaffold or self._evidence.scaffold, traces=traces)
         return "\n".join(map(str, alone.diagnosis.findings)) or "Nothing was found."
 
     def search(self, text: str, episode: str = "") -> str:
         """Find the steps whose observation, action or memory operations hold this text, in any case."""
-        traces = self._evidence.traces
-        return views.search_traces(traces.only(episode) if episode else traces, text)
+        return views.search_traces(self._only(episode) if episode else self._evidence.traces, text)
 
     def outline(self, episode: str, first: int, last: int) -> str:
         """Show a long range of steps, each as one line with its place and action."""
-        with self._evidence.traces.open(episode) as reader:
+        with self._only(episode).open(episode) as reader:
             return views.show_outline(reader, first, last)
 
     def steps(self, episode: str, first: int, last: int) -> str:
         """Show a range of steps: observations, memory operations and actions."""
-        with self._evidence.traces.open(episode) as reader:
+        with self._only(episode).open(episode) as reader:
             return views.show_steps(reader, first, last)
 
     def decisions(self, episode: str, step: int) -> str:
         """Show one step's prompts and replies, verbatim."""
-        with self._evidence.traces.open(episode) as reader:
+        with self._only(episode).open(episode) as reader:
             return views.show_decisions(reader, step)
 
     def memory(self, episode: str, step: int) -> str:
         """Show the memory files as they stood at a step."""
-        with self._evidence.traces.open(episode) as reader:
+        with self._only(episode).open(episode) as reader:
             return views.show_memory(reader, step)
 
     def read_file(self, path: str) -> str:
@@ -157,8 +168,34 @@ class _Desk(Role):
         evidence = self._evidence
         if not episode and step == SMOKE_STEPS - 1:
             return evidence.try_out(self._draft)
-        with evidence.traces.open(episode or evidence.traces.names[0]) as reader:
+        episode = episode or evidence.traces.names[0]
+        with self._only(episode).open(episode) as reader:
             return evidence.try_out(self._draft, sample_of(reader, step))
+
+    def play(self, episodes: str) -> str:
+        """Let the agent play your draft on the seeds of these reviewed episodes, with commas between their names."""
+        evidence = self._evidence
+        if self.slipped:
+            raise MemknackError("Not played, since an earlier call in the same reply failed.")
+        if evidence.play is None:
+            raise MemknackError("These episodes cannot be played again.")
+        names = list(dict.fromkeys(evidence.traces.only(name.strip()).names[0] for name in episodes.split(",")))
+        if len(names) > PLAYS - self._plays:
+            raise MemknackError(f"A review may play {PLAYS} episodes, and this one has {PLAYS - self._plays} left.")
+        evidence.try_out(self._draft)
+        draft = Scaffold(self._draft)
+        self._plays, self._drafts = self._plays + len(names), self._drafts + 1
+        try:
+            stores = evidence.play(draft, names)
+        except Crashed as crashed:
+            raise MemknackError(f"{crashed.crashes[0].case} crashed: {crashed.crashes[0].crash}") from None
+        except MemknackError as error:
+            self.failure, self.over = error, True
+            raise
+        renamed = [f"{name}-draft{self._drafts}" for name in names]
+        played = Traces({name: (store, None) for name, store in zip(renamed, stores, strict=True)}, draft)
+        self._played |= dict.fromkeys(renamed, played)
+        return f"{views.list_traces(played)}\nThe other tools take these names. Plays left: {PLAYS - self._plays}."
 
     def submit(self, title: str, reason: str) -> str:
         """Send the draft to the gate, with a title of a few words, and your evidence in a few sentences."""
@@ -179,6 +216,9 @@ class _Desk(Role):
         """End the evolution, if you see no change that could pass the gate."""
         self.proposal, self.over = Proposal(reason[:_REASON_CHARS], None), True
         return "The review is over."
+
+    def _only(self, episode: str) -> Traces:
+        return self._played.get(episode, self._evidence.traces).only(episode)
 
 
 def _tool(method: Callable[..., str]) -> Tool:

@@ -19,6 +19,7 @@ _KEYED = re.compile(r"[^:\n]{1,40}: \S")
 
 class RulesReviewer:
     name = "rules"
+    plays = 0
 
     def propose(self, evidence: Evidence) -> Proposal:
         tried = {attempt.proposal.title for attempt in evidence.history}
