@@ -13,7 +13,7 @@ from memknack.learn.banks.stocked import Stocked
 from memknack.learn.banks.thief import thief_test
 from memknack.roles.bank import Bank, Lesson
 from memknack.scaffold import load_scaffold
-from memknack.ui.banks import show_thief
+from memknack.ui.banks import thief_lines
 
 
 def that(verb: str, lessons: list[Lesson]) -> list[Lesson]:
@@ -49,7 +49,7 @@ def main() -> None:
     playing = Playing(workers=given.workers)
     with playing.runner("thief", "alfworld/clean,heat,cool", scaffold=stocked.id) as runner:
         appraisal = thief_test(runner, stocked, playing.seed, given.episodes)
-    show_thief(runner, appraisal, None)
+    print(*thief_lines(runner, appraisal, None), sep="\n")
     print("Planted:", ", ".join(f"#{lesson.id} {role}" for role, lesson in plants.items()))
 
 
