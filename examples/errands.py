@@ -1,6 +1,6 @@
 """A task whose episodes differ, yet share a recipe, so that lessons carry over.
 
-memknack study examples/errands.py:ERRANDS --train 12 --episodes 10
+memknack study examples/errands.py:ERRANDS --collect 12 --episodes 10
 """
 
 import random
