@@ -6,7 +6,6 @@ import hashlib
 import importlib
 import multiprocessing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -375,13 +374,13 @@ def test_grpo_has_the_gradient_of_its_formula_on_the_tokens_sampled_in_a_roles_l
     import torch
 
     sft(base, EXAMPLES, SFT, tmp_path / "start")
-    rollouts, turn_weights = [], [1, 0, 2.5]
+    rollouts = []
 
     async def play(problem, model, seed):
         member = len(rollouts) % 3
         rollouts.append((seed, model))
         await Conversation("", problem).run(model, Talker())
-        return Played([0, 1, 5][member], turn_weights, {"member": member})
+        return Played([0, 1, 5][member], {"member": member})
 
     recipe = replace(GRPO, steps=2, batch_size=1, group_size=3, temperature=0.7, kl=0.5, checkpoint_steps=1)
     with pytest.raises(Stop):
@@ -391,13 +390,14 @@ def test_grpo_has_the_gradient_of_its_formula_on_the_tokens_sampled_in_a_roles_l
     rewards = torch.tensor([0.0, 1.0, 5.0])
     loss = distance = count = 0
     for (_, model), advantage in zip(rollouts[3:], (rewards - 2) / rewards.std(), strict=True):
-        for call, weight in zip(model.calls, turn_weights, strict=True):
+        assert len(model.calls) == 3
+        for call in model.calls:
             assert any((job.prompt, job.output) == (call.prompt, call.reply) for job in jobs)
             now = plain_log_probs(network, call.prompt, call.reply, 0.7)
             gap = plain_log_probs(start, call.prompt, call.reply, 0.7).detach() - now
-            distance += weight * (gap.exp() - gap - 1).sum()
-            loss -= weight * advantage * now.sum()
-            count += weight * len(call.reply)
+            distance += (gap.exp() - gap - 1).sum()
+            loss -= advantage * now.sum()
+            count += len(call.reply)
     assert close(gradients[-1], gradient_of((loss + 0.5 * distance) / count, network), 1e-3)
     first, second = read_curve(tmp_path / "out")
     assert (first["kl"], second["kl"]) == (0, pytest.approx(distance.item() / count, rel=1e-3))
@@ -430,9 +430,7 @@ def test_grpo_samples_a_steps_rollouts_in_one_batch_and_learns_nothing_from_equa
     [
         ("x", float("nan"), TrainingError, "finite number"),
         ("x", None, TrainingError, "finite number"),
-        ("x", Played(1, [1, 1]), TrainingError, "made 1 calls"),
-        ("x", Played(1, [-1]), TrainingError, "0 or more"),
-        ("x", Played(1, None, {"reward": 2}), TrainingError, "the curve uses itself"),
+        ("x", Played(1, {"reward": 2}), TrainingError, "the curve uses itself"),
         ("x" * 100, 1, ModelError, "max_tokens is 50"),
     ],
 )
@@ -472,25 +470,17 @@ def test_two_processes_train_the_adapter_that_one_does(base, tmp_path, monkeypat
     monkeypatch.setattr("memknack.learn.training.tuning.processes.START_METHOD", "forkserver")
     multiprocessing.set_forkserver_preload(["memknack.learn.training.tuning.trainer"])
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    supervised = replace(SFT, epochs=1, batch_size=5, pack_tokens=10)  # the last batch leaves one process idle
-    reinforced, problems = replace(GRPO, batch_size=3), ["x", "y", "z"]
+    supervised = replace(SFT, batch_size=5, pack_tokens=10, checkpoint_steps=1)  # a last batch leaves one process idle
     one, two = tmp_path / "one", tmp_path / "two"
-    sft(base, MIXED, supervised, one / "sft")
-    scaled = partial(grpo, base, problems, letters, start=one / "sft", reward_scale=3)
-    scaled(reinforced, one / "grpo")
-
-    assert sft(base, MIXED, replace(supervised, processes=2), two / "sft").recipe.processes == 2
+    sft(base, MIXED, supervised, one)
     with pytest.raises(Stop):  # begun by one process, and finished by two
-        scaled(reinforced, two / "grpo", progress=stop_at(3))
-    scaled(replace(reinforced, processes=2), two / "grpo")
-    for method in ("sft", "grpo"):
-        assert close(weights(two / method), weights(one / method), 1e-3)
-        for shared, alone in zip(read_curve(two / method), read_curve(one / method), strict=True):
-            assert shared == pytest.approx(
-                {**alone, **{key: shared[key] for key in ("seconds", "tokens_run")}}, abs=1e-4
-            )
+        sft(base, MIXED, supervised, two, progress=stop_at(2))
+    assert sft(base, MIXED, replace(supervised, processes=2), two).recipe.processes == 2
+    assert close(weights(two), weights(one), 1e-3)
+    for shared, alone in zip(read_curve(two), read_curve(one), strict=True):
+        assert shared == pytest.approx({**alone, **{key: shared[key] for key in ("seconds", "tokens_run")}}, abs=1e-4)
 
-    with pytest.raises(TrainingError, match=r"^The prompt has 20 tokens, and the recipe's max_tokens is 5"):
-        grpo(base, problems, letters, replace(reinforced, processes=2, max_tokens=5), tmp_path / "failing")
-    with pytest.raises(TrainingError, match="cannot be sent to other processes"):
-        grpo(base, problems, lambda *given: letters(*given), replace(reinforced, processes=2), tmp_path / "local")
+    (one / "adapter_config.json").write_text("{}")
+    with pytest.raises(TrainingError, match=r"^Cannot start from the adapter"):  # found only within the processes
+        sft(base, MIXED, replace(supervised, processes=2), tmp_path / "failing", one)
+    assert grpo(base, ["x"], letters, replace(GRPO, steps=1, processes=2), tmp_path / "grpo", two).recipe.processes == 1

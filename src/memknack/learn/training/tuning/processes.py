@@ -1,11 +1,9 @@
-"""One training in several processes on this machine, a GPU each, which Accelerate keeps in step."""
+"""One SFT in several processes on this machine, a GPU each, which Accelerate keeps in step."""
 
 import os
-import pickle
 import socket
 import tempfile
 from collections.abc import Callable
-from datetime import timedelta
 from pathlib import Path
 
 import torch
@@ -16,23 +14,15 @@ from memknack.learn.training.tuning.folder import CURVE, read_curve
 from memknack.learn.training.tuning.recipe import TrainingError
 
 START_METHOD = "spawn"  # CUDA cannot be used after a fork
-_PATIENCE = timedelta(days=1)  # one process may wait long for the rollouts of another
 
 
 def in_processes(train: Callable[[], object], count: int, out: Path, steps: int, show: Callable[..., None]) -> None:
     if 0 < (gpus := torch.cuda.device_count()) < count:
         raise TrainingError(f"The recipe asks for {count} processes, and only {gpus} GPUs are visible.")
-    try:
-        work = pickle.dumps(train)
-    except Exception as error:  # each object that refuses has its own kind
-        raise TrainingError(
-            f"This training cannot be sent to other processes ({error}). Set processes to 1, "
-            "which spreads the model's layers over every GPU."
-        ) from None
     with tempfile.TemporaryDirectory() as folder:
         meeting = Path(folder)
         running = start_processes(  # type: ignore[no-untyped-call]
-            _work, (work, count, meeting), count, join=False, start_method=START_METHOD
+            _work, (train, count, meeting), count, join=False, start_method=START_METHOD
         )
         try:
             while not running.join(timeout=1):
@@ -46,7 +36,7 @@ def in_processes(train: Callable[[], object], count: int, out: Path, steps: int,
                 process.join()
 
 
-def _work(rank: int, work: bytes, count: int, meeting: Path) -> None:
+def _work(rank: int, train: Callable[[], object], count: int, meeting: Path) -> None:
     """The processes find each other through a file, and talk on the loopback interface alone."""
     loopback = socket.if_indextoname(1)
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
@@ -54,9 +44,9 @@ def _work(rank: int, work: bytes, count: int, meeting: Path) -> None:
     if cuda := torch.cuda.is_available():
         torch.cuda.set_device(rank)
     place = (meeting / "group").as_uri()
-    torch.distributed.init_process_group("nccl" if cuda else "gloo", place, _PATIENCE, world_size=count, rank=rank)
+    torch.distributed.init_process_group("nccl" if cuda else "gloo", place, world_size=count, rank=rank)
     try:
-        pickle.loads(work)()
+        train()
     except MemknackError as error:
         (meeting / f"error-{rank}").write_text(str(error), encoding="utf-8")
         raise

@@ -49,7 +49,7 @@ class Recipe:
     gradient_checkpointing: bool | None = None  # None: on CUDA only
     pack_tokens: int | None = None  # in one forward pass, beyond its longest call. None: by the device
     checkpoint_steps: int = 5
-    processes: int = 1  # each with a GPU and a copy of the model. One process spreads the layers over every GPU
+    processes: int = 1  # for SFT, each with a GPU and a copy of the model. One spreads the layers over every GPU
 
     def __post_init__(self) -> None:
         for field in fields(self):

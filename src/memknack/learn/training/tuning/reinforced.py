@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import SupportsFloat, TypeVar
 
@@ -30,8 +29,6 @@ class Played:
     """What `play` may return in place of a bare reward."""
 
     reward: float
-    # One for each call that the model answered, in the order made: how much its tokens count. 0 leaves it out.
-    weights: Sequence[float] | None = None
     measures: Mapping[str, float] = field(default_factory=dict)  # the curve gets each one's mean
 
 
@@ -60,16 +57,10 @@ def grpo(
     require_training()
     if not problems:
         raise TrainingError("There are no problems to train on.")
-    recipe = replace(recipe, dropout=0.0)  # the model that learns must be the one that sampled
+    # The model that learns must be the one that sampled, and the worlds that it plays in are open in this process.
+    recipe = replace(recipe, dropout=0.0, processes=1)
     folder = TrainingFolder(out, base, recipe, start, {"method": "grpo", "problems": len(problems)})
     if folder.finished:
-        return read_card(out)
-    if recipe.processes > 1:
-        from memknack.learn.training.tuning.processes import in_processes
-
-        alone = replace(recipe, processes=1)
-        in_one = partial(grpo, base, problems, play, alone, out, start, reward_scale=reward_scale)
-        in_processes(in_one, recipe.processes, out, recipe.steps, progress)
         return read_card(out)
     from memknack.learn.training.tuning.policy import Policy, Sampler
     from memknack.learn.training.tuning.tokens import Tokens
@@ -83,11 +74,10 @@ def grpo(
         policy = Policy(sampler, f"{recipe.seed} {number} {member}")
         seed = int.from_bytes(hashlib.sha256(f"{recipe.seed} {number}".encode()).digest()[:4]) >> 1
         result = await play(problems[_nth(number, len(problems), recipe.seed)], policy, seed)
-        played = result if isinstance(result, Played) else Played(result)
-        return played, _weighted(policy.calls, played)
+        return _checked(result), policy.calls
 
     async def play_step(step: int) -> tuple[list[Call], dict[str, list[float]]]:
-        numbers = [step * recipe.batch_size + place for place in tuner.share(recipe.batch_size)]
+        numbers = range(step * recipe.batch_size, (step + 1) * recipe.batch_size)
         with sampler.sampling():
             groups = [asyncio.gather(*(rollout(n, member) for member in range(recipe.group_size))) for n in numbers]
             return _compared(await asyncio.gather(*groups), reward_scale)
@@ -103,19 +93,13 @@ def _nth(number: int, count: int, seed: int) -> int:
     return random.Random(f"{seed} {rounds}").sample(range(count), count)[place]
 
 
-def _weighted(calls: list[Call], played: Played) -> list[Call]:
+def _checked(result: float | Played) -> Played:
+    played = result if isinstance(result, Played) else Played(result)
     if not isinstance(played.reward, SupportsFloat) or not math.isfinite(played.reward):
         raise TrainingError(f"A rollout's reward was {played.reward!r}. It must be a finite number.")
     if taken := [name for name in played.measures if name in _OWN_MEASURES]:
         raise TrainingError(f"A rollout has a measure named {taken[0]!r}, which the curve uses itself.")
-    if played.weights is None:
-        return calls
-    if len(played.weights) != len(calls) or not all(0 <= weight < math.inf for weight in played.weights):
-        raise TrainingError(
-            f"A rollout made {len(calls)} calls, and gave the weights {list(played.weights)}. "
-            "Each call needs one weight, of 0 or more."
-        )
-    return [replace(call, weight=float(weight)) for call, weight in zip(calls, played.weights, strict=True)]
+    return played
 
 
 def _compared(

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -112,10 +113,7 @@ class Tuner(SFTTrainer):
         point = {"step": step + 1, "loss": self._sum(float(sums[0]))}
         if not math.isfinite(point["loss"]):
             raise TrainingError(f"The loss was {point['loss']} at step {step + 1}. Lower the learning rate.")
-        gathered = self.accelerator.gather_for_metrics([measures], use_gather_object=True)
-        for name in dict.fromkeys(name for each in gathered for name in each):
-            values = [value for each in gathered for value in each.get(name, ())]
-            point[name] = sum(values) / len(values)
+        point |= {name: statistics.fmean(values) for name, values in measures.items()}
         if self._kl:
             point["kl"] = self._sum(float(sums[1]))
         point["tokens"] = round(self._sum(sum(len(call.prompt) + len(call.reply) for call in calls)))
