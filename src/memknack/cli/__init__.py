@@ -13,7 +13,7 @@ def main() -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows, say, cannot take every character
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.formatwarning = lambda message, *_: f"warning: {printable(str(message))}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_: f"warning: {printable(str(message))}\n"
     try:
         app(prog_name="memknack")
     except (MemknackError, OSError) as error:
