@@ -45,6 +45,15 @@ def test_rules_turn_findings_into_edits_that_do_what_they_say(played):
     assert played(SHELVES, copy, scaffold=found["Store each note of inventory.md once"]).tally.notes.total() == 6
 
 
+@pytest.mark.parametrize(("kind", "write"), [("card", 'write("own.md", '), ("table", 'upsert("own.md", "stock", ')])
+def test_rules_keep_the_kind_of_a_file_that_the_agent_made(played, kind, write):
+    texts = load_scaffold("v0").texts
+    scaffold = Scaffold(texts | {"scaffold.yaml": texts["scaffold.yaml"].replace("create]", "create, upsert]")})
+    found = proposals(played(sorted(SHELVES), log=lambda seen: f'{write}"{seen}")\ndone()', scaffold=scaffold))
+    kinds = {title: each.spec.files["own.md"].kind for title, each in found.items() if "own.md" in title}
+    assert kinds == {"Pin own.md": kind} | ({"Keep own.md by code": kind} if kind == "card" else {})
+
+
 def test_rules_answer_a_stuck_or_circling_agent(played):
     none = load_scaffold("none")
     guarded = proposals(played(["a wall"] * 6, scaffold=none))["Veto actions that just did nothing"]

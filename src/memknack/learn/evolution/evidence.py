@@ -35,6 +35,11 @@ class Evidence:
         return diagnose(self.tally, self.scaffold)
 
     @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Of the files that the episodes left, by path."""
+        return {file.path: file.kind for _, episode in self.traces for file in episode.space.files()}
+
+    @cached_property
     def sample(self) -> Sample:
         """The start of the longest episode."""
         longest = Sample("", [])

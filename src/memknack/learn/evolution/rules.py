@@ -10,7 +10,7 @@ from memknack.learn.evolution.evidence import Evidence
 from memknack.learn.evolution.journal import Proposal
 from memknack.learn.review.diagnosis import unused_files, unused_operations
 from memknack.roles.notebook import READ_CHARS
-from memknack.scaffold import ScaffoldError
+from memknack.scaffold import Scaffold, ScaffoldError
 
 NEARLY_ALL = 0.9
 _SAMPLED_STEPS = 300
@@ -39,18 +39,29 @@ def _is_sound(evidence: Evidence, texts: dict[str, str]) -> bool:
     return True
 
 
+def _declaring(evidence: Evidence, path: str) -> Scaffold:
+    """The scaffold, with a file that the agent made for itself declared as the kind that the agent made."""
+    scaffold = evidence.scaffold
+    if path in scaffold.spec.files or path in scaffold.knowledge:
+        return scaffold
+    try:
+        return Scaffold(edits.set_on_file(scaffold, path, kind=evidence.kinds.get(path, "log")))
+    except ScaffoldError:  # no scaffold may declare this path, so an edit of it will be found unsound
+        return scaffold
+
+
 def pin_what_is_always_read(evidence: Evidence) -> Iterator[Proposal]:
     for finding in evidence.diagnosis.of_kind("habitual_reads"):
-        if not edits.is_pinned(evidence.scaffold, finding.subject):
+        if not edits.is_pinned(evidence.scaffold, path := finding.subject):
             reason = f"{finding.summary} Showing the file unasked saves that call."
-            yield Proposal(reason, edits.pin(evidence.scaffold, finding.subject, READ_CHARS), f"Pin {finding.subject}")
+            yield Proposal(reason, edits.pin(_declaring(evidence, path), path, READ_CHARS), f"Pin {path}")
 
 
 def pin_what_is_never_read(evidence: Evidence) -> Iterator[Proposal]:
     for finding in evidence.diagnosis.of_kind("never_read", 0.5):
-        if not edits.is_pinned(evidence.scaffold, finding.subject):
+        if not edits.is_pinned(evidence.scaffold, path := finding.subject):
             reason = f"{finding.summary} A note can only help if it is seen."
-            yield Proposal(reason, edits.pin(evidence.scaffold, finding.subject, 2000), f"Pin {finding.subject}")
+            yield Proposal(reason, edits.pin(_declaring(evidence, path), path, 2000), f"Pin {path}")
 
 
 def keep_values_by_code(evidence: Evidence) -> Iterator[Proposal]:
@@ -65,9 +76,9 @@ def keep_values_by_code(evidence: Evidence) -> Iterator[Proposal]:
 
 
 def store_repeats_once(evidence: Evidence) -> Iterator[Proposal]:
-    scaffold = evidence.scaffold
     for finding in evidence.diagnosis.of_kind("repeated_writes", 0.15):
-        path, file = finding.subject, scaffold.spec.files.get(finding.subject)
+        scaffold = _declaring(evidence, path := finding.subject)
+        file = scaffold.spec.files.get(path)
         if file and (file.kind != "log" or file.unique):
             continue
         notes = [note for _, its_notes in _notes_by_step(evidence, path) for note in its_notes]
@@ -79,9 +90,8 @@ def store_repeats_once(evidence: Evidence) -> Iterator[Proposal]:
 
 
 def copy_by_code(evidence: Evidence) -> Iterator[Proposal]:
-    scaffold = evidence.scaffold
     for finding in evidence.diagnosis.of_kind("copied_notes", NEARLY_ALL):
-        path = finding.subject
+        scaffold = _declaring(evidence, path := finding.subject)
         if "sync" not in scaffold.hooks and (around := _copied_between(_notes_by_step(evidence, path))):
             only_job = set(evidence.tally.writes) == {path}
             reason = f"{finding.summary} A hook does that for nothing" + (
@@ -147,9 +157,9 @@ def tune_the_watcher(evidence: Evidence) -> Iterator[Proposal]:
 
 
 def cap_what_grows(evidence: Evidence) -> Iterator[Proposal]:
-    scaffold = evidence.scaffold
     for finding in evidence.diagnosis.of_kind("growth"):
-        path, file = finding.subject, scaffold.spec.files.get(finding.subject)
+        scaffold = _declaring(evidence, path := finding.subject)
+        file = scaffold.spec.files.get(path)
         cap = min(evidence.tally.largest[path][0] // 2, READ_CHARS // 2) // 100 * 100
         if cap >= 500 and path in evidence.tally.files_read and not (file and (file.max_chars or file.kind == "card")):
             reason = f"{finding.summary} The older half may not be worth its tokens."
