@@ -68,12 +68,12 @@ def vllm(base, folder, most_rank=2):
 
 def plan_of(model=QWEN, tasks=(), episodes=None, max_steps=None, options=None, **changes):
     setup = as_in_the_paper(Setup.of("", model, None, options or ModelOptions(), max_steps))
-    advisers = {"reviewer": "anthropic:claude-opus-4-5", "curator": "anthropic:claude-opus-4-5"}
+    advisers = {"reviewer": "anthropic:claude-opus-4-6", "curator": "anthropic:claude-opus-4-6"}
     return Plan(entries=entries_for(tasks, episodes, None), setup=setup, **advisers | changes)
 
 
 def test_the_defaults_are_the_papers(replicate):
-    report = json.loads(replicate("--estimate", "--model", QWEN, "--reviewer", "anthropic:claude-opus-4-5", "--json"))
+    report = json.loads(replicate("--estimate", "--model", QWEN, "--reviewer", "anthropic:claude-opus-4-6", "--json"))
     assert report["departures"] == {"crafter": [], "minihack": [], "nethack": []}
     # 65 evaluations and 5 collections, of 10 and 100, 40 and 400, and 5 and 50 episodes.
     assert [cost["episodes"] for cost in report["estimate"].values()] == [1150, 4600, 575]
@@ -140,8 +140,8 @@ def test_the_papers_figures_stand_beside_ours():
     [
         (("maze",), "the paper has no game 'maze'"),
         (("crafter", "Crafter"), "crafter is named twice"),
-        (SMALL, "leave loop 2 out with --trials 0"),
-        ((*SMALL, "--model", QWEN), "give --adapters"),
+        (SMALL, "Name it as openai:NAME@URL or local:NAME. Or leave loop 2 out with --trials 0"),
+        ((*SMALL, "--model", QWEN), "Loop 2 needs --adapters"),
         ((*SMALL, "--model", QWEN, "--curator", "opus"), "Unknown model 'opus'"),
         (("crafter", "minihack/Nowhere", "--trials", 0), "no subtask called 'nowhere'"),
     ],
@@ -149,6 +149,12 @@ def test_the_papers_figures_stand_beside_ours():
 def test_what_would_fail_later_is_refused_before_any_play(replicate, arguments, message):
     assert message in replicate(*arguments, status=2)
     assert not list(Path().iterdir())
+
+
+def test_without_the_train_extra_the_error_offers_loop_1_alone(replicate, monkeypatch):
+    monkeypatch.setattr("memknack.learn.training.tuning.libraries.find_spec", lambda name: None)
+    error = replicate(*SMALL, "--model", QWEN, "--adapters", "adapters", status=2)
+    assert "needs the 'train' extra" in error and "--trials 0" in error
 
 
 def test_a_scripted_players_scores_stand_alone(replicate):

@@ -10,11 +10,12 @@ from typing import Any
 from pydantic_core import to_json
 
 from memknack.episodes.adapters import adapter_version
+from memknack.errors import MissingExtra
 from memknack.learn.evolution import evolve
 from memknack.learn.evolution.reviewers import open_reviewer
 from memknack.learn.replication import paper
 from memknack.learn.replication.plan import Entry, Plan
-from memknack.learn.replication.serving import Served, Server
+from memknack.learn.replication.serving import WITHOUT_LOOP_2, Served, Server
 from memknack.learn.review.diagnosis import Measures, count, diagnose
 from memknack.learn.review.traces import Traces
 from memknack.learn.runs.folder import RunFolder, write_whole
@@ -80,12 +81,14 @@ class Replication:
         recipe: dict[str, Any] = {**paper.RECIPE, **plan.recipe_changes}
         shared: dict[str, Any] = {"role": "specialist", "method": "sft", "seed": plan.seed, "rounds": plan.trials}
         shared |= {"curator": plan.curator, "reviewer": plan.curator, "recipe_changes": recipe}
-        if runs_in_one_process(plan.setup.model):
+        server = None if runs_in_one_process(plan.setup.model) else Server.of(plan.setup, plan.adapters)
+        try:
             require_training()
+        except MissingExtra as error:
+            raise MissingExtra(f"{error}\n{WITHOUT_LOOP_2}") from None
+        if server is None:
             base, start = locate_model(plan.setup.model)
             return Settings(base=base, start=start, **shared)
-        server = Server.of(plan.setup, plan.adapters)
-        require_training()
         base = plan.weights or server.model
         self.progress.show("Trying an adapter on the server", 0, 0)
         server.check(base, recipe["rank"], plan.setup.options)

@@ -17,6 +17,8 @@ from memknack.learn.training.tuning import TrainingError
 from memknack.models import Message, ModelError, ModelOptions, Request, open_model
 from memknack.models.settings import UNHOSTED
 
+WITHOUT_LOOP_2 = "Or leave loop 2 out with --trials 0."
+
 
 @dataclass(frozen=True)
 class Server:
@@ -33,10 +35,14 @@ class Server:
             from memknack.models.hosted.endpoint import Endpoint
 
             endpoint = Endpoint.parse(provider.lower(), rest, setup.options.base_url)
-        if not (endpoint and endpoint.url and adapters):
+        if not (endpoint and endpoint.url):
             raise TrainingError(
-                "Loop 2 trains the model that plays. Name it as openai:NAME@URL and give --adapters, the folder in "
-                "which that server looks for adapters; or name it as local:NAME; or leave loop 2 out with --trials 0."
+                "Loop 2 trains the model that plays, so that must be on your own server or in this process. "
+                f"Name it as openai:NAME@URL or local:NAME. {WITHOUT_LOOP_2}"
+            )
+        if not adapters:
+            raise TrainingError(
+                f"Loop 2 needs --adapters, the folder in which your server looks for adapters. {WITHOUT_LOOP_2}"
             )
         address = endpoint.url + f"#{endpoint.key_variable}" * bool(endpoint.key_variable)
         return cls(endpoint.provider, endpoint.model, address, adapters.expanduser().absolute())
