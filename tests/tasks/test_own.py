@@ -77,6 +77,7 @@ def test_close_is_passed_on(load):
     [
         (TASK, "", r"Say what to load.* It defines: Echo\."),
         (TASK, "echo", r"nothing called 'echo'\. It defines: Echo\."),
+        ("import json", "", r"defines no Task class, and no function of \(episode, seed\)"),
         ("x = 1\ndef broken(:\n", "x", r"mine\.py, line 2: SyntaxError"),
         ("import json\n\njson.loads('{')", "x", r"mine\.py, line 3: JSONDecodeError"),
         ("import not_installed", "x", r"mine\.py, line 1: ModuleNotFoundError"),

@@ -32,8 +32,10 @@ def load_own(name: str) -> Suite:
     suite = partial(Suite, name, file=file, source_digest=hashlib.sha256(file.read_bytes()).hexdigest()[:12])
     if not hasattr(module, wanted):
         defined = [key for key, value in vars(module).items() if _could_be_meant(key, value, module)]
+        if not defined:
+            raise TaskError(f"{file} defines no Task class, and no function of (episode, seed) that returns a score.")
         fault = f"{file} has nothing called {wanted!r}" if wanted else f"Say what to load, as in {parts['file']}:NAME"
-        raise TaskError(f"{fault}. It defines: {', '.join(defined) or 'nothing'}.")
+        raise TaskError(f"{fault}. It defines: {', '.join(defined)}.")
     found = getattr(module, wanted)
     if isinstance(found, Mapping):
         if not found or not all(isinstance(key, str) and key for key in found):

@@ -134,8 +134,8 @@ class Runner:
         notes += self.suite.replay.notes if self.suite.replay else []
         if self.setup.max_steps:
             notes.append(f"Episodes were cut off after {self.setup.max_steps:,} steps.")
-        if self.setup.lessons:
-            notes.append(f"Every arm with memory could recall from a bank of {len(self.setup.lessons):,} lessons.")
+        if count := len(self.setup.lessons):
+            notes.append(f"Every arm with memory could recall from a bank of {count:,} lesson{'s' * (count > 1)}.")
         return notes
 
     def play(
