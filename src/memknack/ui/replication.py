@@ -39,6 +39,7 @@ def estimate_lines(plan: Plan, costs: Mapping[str, estimate.Cost]) -> Iterator[s
         values += [None if None in values else sum(values)] * (len(costs) > 1)
         rows.append([title, *("unknown" if value is None else form.format(value) for value in values)])
     yield from table_lines(rows[0], rows[1:])
+    yield f"Agent: {plan.setup.model}. Reviewer: {plan.reviewer}." + f" Curator: {plan.curator}." * bool(plan.trials)
     if calls_a_model:
         step = estimate.STEP
         yield f"This assumes {step.input_tokens:,} input and {step.output_tokens} output tokens a step,"
