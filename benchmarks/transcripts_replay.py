@@ -12,7 +12,8 @@ from pathlib import Path
 from memknack import Memory
 from memknack.learn.stats import estimate_score
 from memknack.scaffold import save_scaffold
-from memknack.tasks.replay.corpus import Corpus, Part, Run
+from memknack.tasks.replay.corpus import Corpus, Run
+from memknack.tasks.seeds import Purpose
 
 SETTINGS = "format: 1\nfiles: {kept.md: {kind: card}}\npins: [{file: kept.md, chars: 2000}]"
 # `window` spends its room on the latest steps, which hold no need. This spends it on the text just before them.
@@ -47,7 +48,7 @@ def verdicts(run: Run, scaffold: str, budget: int) -> list[bool]:
     return met
 
 
-def table(title: str, path: Path, part: Part | None, arms: list[tuple[str, str, int]]) -> None:
+def table(title: str, path: Path, part: Purpose | None, arms: list[tuple[str, str, int]]) -> None:
     corpus = Corpus(path, 2000, part)
     tasks = [corpus.runs(seed) for seed in corpus.seeds(range(len(corpus)), by_task=True)]
     print(f"\n{title}: {len(tasks)} tasks, {len(corpus)} transcripts")
