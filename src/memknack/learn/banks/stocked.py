@@ -6,7 +6,6 @@ from pathlib import Path
 
 from memknack.errors import MemknackError
 from memknack.learn.runs.jobs import bank_digest
-from memknack.learn.runs.seeds import fresh_cases
 from memknack.learn.smoke import check_playable
 from memknack.memory import Space, Store
 from memknack.roles.bank import Bank, Lesson
@@ -53,6 +52,3 @@ def check_recalls(scaffold: Scaffold, suite: Suite) -> None:
     if not (suite.own_agent or any("lessons" in prompt.variables for prompt in scaffold.prompts.values())):
         raise ScaffoldError("no prompt of this scaffold shows {{ lessons }}; add it, or use the scaffold 'bank'")
     check_playable(scaffold, suite)
-
-
-distinct_cases = fresh_cases

@@ -13,9 +13,10 @@ from memknack.episodes.transcripts import read_episode
 from memknack.errors import MemknackError
 from memknack.learn.banks.archive import Archive, has_gold
 from memknack.learn.banks.judging import for_playing
-from memknack.learn.banks.stocked import check_recalls, distinct_cases
+from memknack.learn.banks.stocked import check_recalls
 from memknack.learn.runs.jobs import Case
 from memknack.learn.runs.runner import Runner
+from memknack.learn.runs.seeds import fresh_cases
 from memknack.models import RULES, ModelOptions, opened_unless_rules
 from memknack.roles.dreamer import Region
 from memknack.roles.dreamer.region import split
@@ -81,7 +82,7 @@ def stocked_for(
     playing = for_playing(scaffold)
     check_recalls(playing, runner.suite)
     by_subtask: dict[str, list[Case]] = defaultdict(list)
-    for case in distinct_cases(runner.suite, purpose, repr(("dreamer", seed)), episodes):
+    for case in fresh_cases(runner.suite, purpose, repr(("dreamer", seed)), episodes):
         by_subtask[case.subtask].append(case)
     if few := [subtask for subtask, cases in by_subtask.items() if len(cases) < 2]:
         raise MemknackError(
