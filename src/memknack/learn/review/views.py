@@ -29,7 +29,7 @@ def show_endings(traces: Traces) -> str:
     by_subtask = defaultdict(list)
     for name, episode in traces:
         if episode.step_count and episode.info.score != _FULL_SCORE:
-            seen = _cut(episode.step(episode.step_count - 1).observation, PAGE_CHARS // 10)
+            seen = _cut(episode.step(episode.step_count - 1).observation, PAGE_CHARS // 4)
             ending = f"--- {_summary(name, episode)}\n{seen}"
             by_subtask[episode.info.details.get("subtask")].append((episode.info.score or 0, ending))
     ranked = sorted((rank, *ending) for endings in by_subtask.values() for rank, ending in enumerate(sorted(endings)))
