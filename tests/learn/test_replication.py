@@ -170,6 +170,7 @@ def test_a_model_that_cannot_act_is_pointed_out_and_a_misspelt_one_binds_no_fold
         assert "404" in replicate(*sizes, "--model", f"openai:wrong@{server.url}/v1", status=2)
         shown = replicate(*sizes, "--model", f"openai:right@{server.url}/v1")
     assert "100% of the actions under v0 were invalid" in shown
+    assert "Loop 1 had no candidate, so its scaffold is still v0." in shown
 
 
 @pytest.mark.extras

@@ -89,7 +89,9 @@ def gate(
 
     moved = describe_move(gain.mean)
     if rule == "paper":
-        return verdict("better" if gain.mean > 0 else "rejected", f"{moved}, and the paper's rule takes any rise")
+        if gain.mean > 0:
+            return verdict("better", f"{moved}, and the paper's rule takes any rise")
+        return verdict("rejected", f"{moved}, and the paper's rule needs a rise")
     if p_value <= SCORE_ALPHA:
         return verdict("better", f"{moved} (p = {p_value:.2g})")
     if saves and interval and interval[0] > -margin:

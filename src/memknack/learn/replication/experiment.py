@@ -144,7 +144,8 @@ class _Game:
             self._result.played_by = runner.played_by
             accepted = sum(attempt.accepted for attempt in journal.attempts)
             tried = sum(attempt.proposal.texts is not None for attempt in journal.attempts)
-            self._result.notes.append(f"Loop 1 kept {accepted} of {tried} candidates from {journal.reviewer}.")
+            kept = f"kept {accepted} of {tried} candidates from {journal.reviewer}" if tried else "had no candidate"
+            self._result.notes.append(f"Loop 1 {kept}" + ("." if accepted else ", so its scaffold is still v0."))
         return best
 
     def _train(self, settings: Settings, best: Scaffold) -> None:
