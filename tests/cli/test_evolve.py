@@ -88,6 +88,7 @@ def test_the_gain_is_split_between_memory_and_task_help(folder):
     gains = {name: arm["over_none"]["points"] for name, arm in others.items()}
     assert gains == {"best:memory": 0, "window": 0, "guarded": 100, "guarded:memory": 0}
     assert len(list(Path("run/episodes").glob("*/*.json"))) == 7 * 2
+    assert "With its task help off it scores 0.0: not clearly" in Path("run/report.html").read_text()
 
 
 def test_the_papers_rule_reviews_and_judges_on_fixed_seeds(folder):

@@ -81,6 +81,16 @@ def test_a_runs_page_gives_the_figures_that_its_command_printed(made, client):
     assert printed["compare"]["reason"][1:] in text(client, "run?run=compare")
 
 
+def test_a_study_of_episodes_that_are_partly_won_shows_their_scores(made, tmp_path):
+    study = shutil.copytree(made[0] / "study", tmp_path / "study")
+    figures = json.loads((study / "result.json").read_text())
+    figures["held_out"]["dreamed"]["episodes"][0]["score"] = figures["held_out"]["dreamed"]["score"] = 41.7
+    (study / "result.json").write_text(json.dumps(figures))
+    with Memory(":memory:") as memory, viewing(memory.space, [tmp_path]) as client:
+        page = text(client, "run?run=study")
+    assert "Dreamed 41.7" in page and "Dreaming changes the score" in page
+
+
 def test_the_thief_tests_utilities_stay_with_the_lessons(made, client):
     for lesson in made[1]["thief"]["lessons"]:
         page = text(client, f"entry?run=study&db=banks/dreamed.db&id={lesson['id']}")

@@ -1,7 +1,7 @@
 """Runs, comparisons, evolutions and diagnoses, as a person reads them in a terminal."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def run_lines(runner: Runner, scaffold: str, played: Sequence[Result]) -> Iterat
 
 def comparison_lines(runner: Runner, names: tuple[str, str], comparison: Comparison) -> Iterator[str]:
     verdict = comparison.verdict
-    yield from _summaries("Scaffold", zip(names, (comparison.incumbent, comparison.candidate), strict=True))
+    yield from _summaries("Scaffold", [(names[0], comparison.incumbent), (names[1], comparison.candidate)])
     yield f"{names[1]} is {'' if verdict.accepted else 'not '}accepted: {verdict.reason}."
     yield from runner.notes
     yield from crash_lines(comparison.incumbent.crashed + comparison.candidate.crashed)
@@ -39,10 +39,11 @@ def evolution_lines(runner: Runner, journal: Journal, report: Path) -> Iterator[
     assert held_out is not None
     yield from _summaries("Held out", [(name, arm.summary) for name, arm in wording.named_arms(journal, held_out)])
     yield wording.headline(journal, held_out)
-    if parts := "; ".join(f"{part} {wording.figure(gain, '+.1f')}" for part, gain in held_out.parts.items()):
+    signed = "+" + wording.held_out_form(held_out)
+    if parts := "; ".join(f"{part} {wording.figure(gain, signed)}" for part, gain in held_out.parts.items()):
         yield f"Points owed to each part: {parts}."
-    for name, gain in held_out.others_over_none.items():
-        yield f"{name} against none: {wording.figure(gain, '+.1f')}."
+    for arm in held_out.others:
+        yield f"Against none, {wording.arm_title(arm)}: {wording.figure(held_out.others_over_none[arm.name], signed)}."
     yield from (*wording.caveats(journal, held_out), footer(runner), "")
     yield f"Best scaffold: {best}"
     yield f"Report:        {report}"
@@ -71,9 +72,10 @@ def footer(runner: Runner) -> str:
     return f"Played by {runner.played_by}." + (f" This command made {wording.spending(spent)}." if spent.calls else "")
 
 
-def _summaries(title: str, rows: Iterable[tuple[str, Summary]]) -> Iterator[str]:
+def _summaries(title: str, rows: Sequence[tuple[str, Summary]]) -> Iterator[str]:
+    form = wording.score_form(each.score for _, each in rows)
     cells = [
-        (name, str(each.score.n), wording.figure(each.score), f"{each.input_tokens_per_step.mean:,.0f}")
+        (name, str(each.score.n), wording.figure(each.score, form), f"{each.input_tokens_per_step.mean:,.0f}")
         for name, each in rows
     ]
     return table_lines([title, "n", "Score (95% interval)", "Input tokens a step"], cells)

@@ -1,6 +1,8 @@
 """Figures in words, the same in the terminal and in the report."""
 
-from memknack.learn.evolution.journal import Arm, HeldOut, Journal
+from collections.abc import Iterable
+
+from memknack.learn.evolution.journal import MEMORY_ALONE, Arm, HeldOut, Journal
 from memknack.learn.review.diagnosis import Measures
 from memknack.learn.stats import Estimate
 from memknack.models import Usage
@@ -28,6 +30,11 @@ def figure(estimate: Estimate, form: str = ".1f") -> str:
     return f"{estimate.mean:{form}} ({interval(estimate, form)})"
 
 
+def score_form(scores: Iterable[Estimate]) -> str:
+    """Scores that are all small, as NetHack's are, get a second decimal."""
+    return ".2f" if 0 < max(score.mean for score in scores) < 10 else ".1f"
+
+
 def measures(measured: Measures) -> dict[str, str]:
     return dict(measure(name, getattr(measured, name)) for name in _MEASURES)
 
@@ -52,18 +59,35 @@ def named_arms(journal: Journal, held_out: HeldOut) -> list[tuple[str, Arm]]:
     names = ["none (no memory)", f"{journal.start} (start)", *changes]
     return [
         *zip(names, [held_out.none, *held_out.versions], strict=True),
-        *((arm.name, arm) for arm in held_out.others),
+        *((arm_title(arm), arm) for arm in held_out.others),
     ]
 
 
+def arm_title(arm: Arm) -> str:
+    return "best, task help off" if arm.name == MEMORY_ALONE else arm.name
+
+
+def held_out_form(held_out: HeldOut) -> str:
+    return score_form(arm.summary.score for arm in (held_out.none, *held_out.versions, *held_out.others))
+
+
 def headline(journal: Journal, held_out: HeldOut) -> str:
+    """Where task help has a share in the gain, it also says what memory gains alone."""
+    form = held_out_form(held_out)
+    text = _outcome(journal, held_out, form)
+    if alone := next((arm.summary.score for arm in held_out.others if arm.name == MEMORY_ALONE), None):
+        gain = _against(held_out.others_over_none[MEMORY_ALONE], "no memory", form)
+        text += f" With its task help off it scores {alone.mean:{form}}: {gain}."
+    return text
+
+
+def _outcome(journal: Journal, held_out: HeldOut, form: str) -> str:
     start, best = held_out.versions[0].summary, held_out.versions[-1].summary
-    over_none = _against(held_out.over_none, "no memory")
+    scores = f"scores {best.score.mean:{form}}: {_against(held_out.over_none, 'no memory', form)}"
     opening = f"On {best.score.n} held-out episodes"
     if len(held_out.versions) == 1:
-        return f"No change passed the gate. {opening} {journal.start} scores {best.score.mean:.1f}: {over_none}."
-    text = f"{opening} the best scaffold scores {best.score.mean:.1f}: {over_none}, and "
-    text += f"{_against(held_out.over_start, journal.start)}."
+        return f"No change passed the gate. {opening} {journal.start} {scores}."
+    text = f"{opening} the best scaffold {scores}, and {_against(held_out.over_start, journal.start, form)}."
     if before := start.input_tokens_per_step.mean:
         change = best.input_tokens_per_step.mean / before - 1
         text += (
@@ -86,7 +110,7 @@ def caveats(journal: Journal, held_out: HeldOut) -> list[str]:
     return notes
 
 
-def _against(gain: Estimate, other: str) -> str:
+def _against(gain: Estimate, other: str, form: str) -> str:
     if gain.low is not None and gain.high is not None and (gain.low > 0 or gain.high < 0):
-        return f"{abs(gain.mean):.1f} points {'above' if gain.mean > 0 else 'below'} {other}"
-    return f"not clearly different from {other} ({gain.mean:+.1f})"
+        return f"{abs(gain.mean):{form}} points {'above' if gain.mean > 0 else 'below'} {other}"
+    return f"not clearly different from {other} ({gain.mean:+{form}})"

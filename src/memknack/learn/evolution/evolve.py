@@ -11,7 +11,7 @@ from pathlib import Path
 from memknack.learn.compare import compare
 from memknack.learn.evolution.evidence import Evidence, Reviewer
 from memknack.learn.evolution.held_out import measure_held_out
-from memknack.learn.evolution.journal import JOURNAL, Attempt, Journal, Proposal
+from memknack.learn.evolution.journal import JOURNAL, MEMORY_ALONE, Attempt, Journal, Proposal
 from memknack.learn.gate import Rule
 from memknack.learn.review.traces import Traces
 from memknack.learn.runs.jobs import Case
@@ -80,7 +80,7 @@ class Evolution:
                 break
         best, measured = self._versions[-1], self.journal.held_out
         has_both = "memory" in best.parts and len(best.parts) > 1
-        others = {**({"best:memory": best.memory_alone()} if has_both else {}), **plan.others}
+        others = {**({MEMORY_ALONE: best.memory_alone()} if has_both else {}), **plan.others}
         wanted = [(name, scaffold.id) for name, scaffold in others.items()]
         if measured is None or [(arm.name, arm.scaffold) for arm in measured.others] != wanted:
             chosen = self._cases("held-out", plan.episodes)

@@ -13,6 +13,7 @@ from memknack.learn.stats import Estimate
 from memknack.models import Usage
 
 JOURNAL = "evolution.json"  # its format is the run's, in run.json
+MEMORY_ALONE = "best:memory"  # the arm that is the best scaffold with its task help off
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from memknack.ui.report import charts
 
 REPORT = "report.html"
 HERE = Path(__file__).parent
+_LOW_SCORE = 20  # if every arm is below it, an axis up to 100 would hide their differences
 
 
 def templates(*folders: Path) -> Environment:
@@ -43,17 +44,22 @@ def evolution_figures(journal: Journal) -> dict[str, Any]:
     main |= {"best": held_out.versions[-1]} if len(held_out.versions) > 1 else {}
     kinds = {id(arm): kind for kind, arm in main.items()}
     rows = [(name, kinds.get(id(arm), "between"), arm.summary) for name, arm in wording.named_arms(journal, held_out)]
-    measured = main | {arm.name: arm for arm in held_out.others}
+    measured = main | {wording.arm_title(arm): arm for arm in held_out.others}
+    behaviour = {kind: wording.measures(arm.measures) for kind, arm in measured.items() if arm.measures}
+    form = wording.held_out_form(held_out)
+    scale = (0, 100) if max(summary.score.mean for _, _, summary in rows) >= _LOW_SCORE else ()
     return {
         "journal": journal,
         "main": main,
+        "form": form,
         "titles": {"none": "No memory", "start": f"Start: {journal.start}", "best": "Best"},
-        "scores": charts.bars([(name, kind, summary.score) for name, kind, summary in rows], ".1f", (0, 100)),
+        "scores": charts.bars([(name, kind, summary.score) for name, kind, summary in rows], form, scale),
         "tokens": charts.bars([(name, kind, summary.input_tokens_per_step) for name, kind, summary in rows], ",.0f"),
-        "owed": charts.bars([(part, "best", gain) for part, gain in held_out.parts.items()], "+.1f"),
+        "owed": charts.bars([(part, "best", gain) for part, gain in held_out.parts.items()], f"+{form}"),
         "absent_parts": [part for part in PARTS if part not in held_out.parts],
         "growth": charts.lines({kind: arm.growth for kind, arm in main.items() if kind != "none"}),
-        "behaviour": {kind: wording.measures(arm.measures) for kind, arm in measured.items() if arm.measures},
+        "behaviour": behaviour,
+        "measured": [title for title in behaviour["none"] if any(own[title] != "-" for own in behaviour.values())],
         "review_usage": sum((attempt.proposal.usage for attempt in journal.attempts), Usage()),
     }
 
