@@ -128,7 +128,7 @@ def test_changes_to_files_and_refusals_name_their_files(memory):
         tools.run("memory_delete", {"path": "b.md"})
         tools.run("memory_append", {"path": "c.md"})
     text = receipt_text(memory.receipt(), 20)
-    for fact in ("create a.md\n", "rename a.md to b.md\n", '"x" in b.md found', "delete b.md\n", "append c.md refused"):
+    for fact in ("create a.md\n", "rename a.md to b.md\n", '"x" in b.md gave', "delete b.md\n", "append c.md refused"):
         assert fact in text
 
 

@@ -134,7 +134,8 @@ def test_a_models_notes_are_recalled_beside_the_rest(memory, tmp_path):
     # A large model's reply to this step's prompt, through a relay.
     reply = 'upsert(path="notes.md", key="target", text="bucket exports-eu-7741, since the data must stay in Europe")'
     (tmp_path / "model.py").write_text(f"print({reply!r})\nprint('done()')")
-    with memory.episode("Move the export.", model=f"command:{sys.executable} {tmp_path / 'model.py'}") as episode:
+    model = f"command:{sys.executable} {tmp_path / 'model.py'}"
+    with memory.episode("Move the export.", memory_model=model) as episode:
         episode.record('say("There are two empty buckets. Which one?")', "The data has to stay in Europe, so that one.")
         recalled = episode.recall()
     assert "Move the export." in recalled and "target: bucket exports-eu-7741" in recalled

@@ -47,7 +47,7 @@ case "$prompt" in
 esac
 """
 PLAY = ("word.py:Word", "--scaffold", "mine", "--workers", 1)
-TRAIN = (*PLAY, "--actor", "command:sh actor.sh", "--out", "out", "--recipe", "rank=2,epochs=1,batch_size=4")
+TRAIN = (*PLAY, "--agent", "command:sh actor.sh", "--out", "out", "--recipe", "rank=2,epochs=1,batch_size=4")
 
 
 @pytest.fixture(autouse=True)

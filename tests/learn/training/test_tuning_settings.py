@@ -63,7 +63,7 @@ def test_an_example_of_a_call_spells_out_its_tools():
 
 def test_a_missing_extra_is_named_before_anything_is_written(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "trl", None)
-    with pytest.raises(MissingExtra, match=r"pip install '\.\[train\]'"):
+    with pytest.raises(MissingExtra, match=r"pip install 'memknack\[train\]'"):
         sft("base", [Example((ASKED, SAID), (1,))], Recipe(), tmp_path / "out")
     with pytest.raises(MissingExtra, match="train"):
         grpo("base", ["problem"], None, Recipe(), tmp_path / "out")
