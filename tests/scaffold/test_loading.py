@@ -155,3 +155,9 @@ def test_switching_memory_off_leaves_the_plan_roles_other_settings():
     texts = V0 | {"scaffold.yaml": "format: 1\nroles: {plan: {operations: [read], line_tokens: 9, specialist: false}}"}
     plan = Scaffold(texts).without("memory").spec.roles["plan"]
     assert (plan.operations, plan.line_tokens, plan.specialist) == ((), 9, False)
+
+
+@pytest.mark.parametrize("name", ["crafter", "nethack", "watch-short"])
+def test_an_edit_of_the_settings_leaves_long_and_quoted_lines_alone(name):
+    text = load_scaffold(name).texts["scaffold.yaml"]
+    assert edit_settings(text, lambda settings: None) == text

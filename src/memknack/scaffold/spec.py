@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, get_args
 
@@ -177,7 +178,7 @@ def edit_settings(text: str, change: Callable[[Any], None]) -> str:
     settings = _load_yaml(text, keep_layout=True)
     change(settings)
     yaml, output = YAML(), io.StringIO()
-    yaml.width = 120
+    yaml.width = sys.maxsize
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump(settings, output)
     return output.getvalue()
@@ -193,7 +194,9 @@ def _load_yaml(text: str, keep_layout: bool = False) -> Any:
                     f"nested over {MAX_NESTING} deep" if depth > MAX_NESTING else "aliases (*name) are not allowed"
                 )
                 raise ScaffoldError(f"{SETTINGS_FILE}, line {event.start_mark.line + 1}: {problem}")
-        return YAML(typ="rt" if keep_layout else "safe", pure=True).load(text)
+        yaml = YAML(typ="rt" if keep_layout else "safe", pure=True)
+        yaml.preserve_quotes = keep_layout
+        return yaml.load(text)
     # The parser lets Python's own errors out for values such as the date 2026-13-45, or a list used as a key.
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
