@@ -94,6 +94,15 @@ def test_a_pack_of_monsters_is_met_with_the_way_back_to_the_corridor(start):
     assert "Around: north rock; northeast wall; east giant rat; southeast wall; south rock;" in playing.seen.text
 
 
+def test_a_corridor_that_opens_on_the_dark_is_held_for_a_while(start):
+    playing = start("minihack", Staircase("CorridorBattle-Dark"), 11)
+    while not (veto := playing.notebook.veto("east")):
+        playing.play("east")
+    assert "Stay in the corridor" in veto and not playing.notebook.veto("west")
+    playing.play(*["north"] * 17)  # into the rock, so that no turn passes and no monster comes
+    assert not playing.notebook.veto("east")
+
+
 def test_boxoban_keeps_a_covered_fountain_and_vetoes_only_a_push_that_fails_or_loses(start):
     class OneLevel:
         def pick(self, seed):

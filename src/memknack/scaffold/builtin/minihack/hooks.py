@@ -1,6 +1,7 @@
 import re
 
 PLACE = re.compile(r"(?m)^At (\d+),(\d+)")
+MONSTER = re.compile(r"[a-zA-Z:;&]")
 THING = re.compile(r"(?:^|; )([^;]+) at (\d+),(\d+)")
 # A cell is the number 100 * y + x, so that a step is a sum.
 STEPS = {"north": -100, "east": 1, "south": 100, "west": -1}
@@ -9,6 +10,7 @@ STEPS.update({"northeast": -99, "southeast": 101, "southwest": 99, "northwest": 
 FIXTURES = ("stairs down", "fountain", "open door", "closed door")
 GROUND = ("floor", "corridor", "doorway", "broken door", "ice")
 NEAR = 3  # the game's own map shows what is farther
+DARK_WAIT, QUIET, LAST_WAIT = 16, 5, 60  # steps to wait for a first monster, and for a next one; when to go anyway
 
 
 def look(step, state):
@@ -173,4 +175,24 @@ def guard(action, step, state):
             return "The cell behind that boulder is not free."
         if any(bars[:2]) and any(bars[2:]) and symbol(beyond, seen) != "{":
             return "That would push the boulder into a corner with no fountain, and lose the game."
+    if holds_corridor(by, step["number"], seen, state):
+        return "Stay in the corridor for now, stepping back and forth. Monsters reach you there only one at a time."
     return None
+
+
+def holds_corridor(by, number, seen, state):
+    """Whether the step leaves a corridor for a pack or for the dark, while monsters may still come."""
+    if number > LAST_WAIT:
+        return False
+    ahead, names = seen["place"] + by, list(seen["around"].values())
+    rows = [row for y, row in seen["rows"].items() if abs(y - seen["place"] // 100) <= NEAR]
+    monsters = len(MONSTER.findall("".join(rows)))
+    in_corridor = "corridor" in names and names.count("floor") == 1 and names.count("rock") > 3
+    at_mouth = in_corridor and seen["around"].get(ahead) == "floor"
+    if "mouth" not in state and at_mouth and (monsters > 1 or symbol(ahead + by, seen) == " "):
+        state["mouth"], state["until"] = ahead, number + DARK_WAIT
+    if "mouth" not in state or number > state["until"]:
+        return False
+    if monsters:
+        state["until"] = number + QUIET
+    return ahead == state["mouth"] and not MONSTER.match(symbol(ahead, seen))
