@@ -21,7 +21,8 @@ GAMES = {"crafter": (42, 60, None), "minihack": (2, 20, None), "nethack": (2, 60
 
 def play(game: str, folder: Path) -> dict[str, list[Result]]:
     seed, episodes, max_steps = GAMES[game]
-    names = ["none", game, *(f"{each}:memory" for each in GAMES)]
+    whole = [game] * (game != "minihack")  # its guard was added after these seeds were seen
+    names = ["none", *whole, *(f"{each}:memory" for each in GAMES)]
     experiment = repr((seed, load_scaffold("v0").id, []))  # as an evolution names itself
     with Playing(seed=seed, out=folder, max_steps=max_steps).runner("transfer", game) as runner:
         cases = fresh_cases(runner.suite, "held-out", experiment, episodes)

@@ -27,6 +27,10 @@ USER = Author()
 _FILES = f"SELECT due, path, kind, entries, chars FROM spaces JOIN files USING (base) WHERE name = ? AND died = {LIVE}"
 
 
+def _all_ids(hits: list[Hit]) -> list[int]:
+    return [hit.id for hit in hits]
+
+
 class Space:
     """Get one from `Store.space`. Methods that take an author are logged, and raise `Refused` where they cannot act."""
 
@@ -76,7 +80,7 @@ class Space:
         *,
         path: str | None = None,
         author: Author = USER,
-        shown: Callable[[list[Hit]], Iterable[int]] = lambda hits: (hit.id for hit in hits),
+        shown: Callable[[list[Hit]], Iterable[int]] = _all_ids,
     ) -> list[Hit]:
         """`shown` gives the ids to log as read, for a caller that passes on only some of the hits."""
 

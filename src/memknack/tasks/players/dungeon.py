@@ -66,7 +66,8 @@ def _facts(line: str) -> Facts:
         if all(int(steps) <= _SIGHT[side] for steps, side in re.findall(r"(\d+) (north|east|south|west)", offset))
     ]
     if at and place and _LASTING.fullmatch(at[3] or ""):
-        place, things = None, [(place, at[3])]
+        things = [(place, at[3])]
+        place = None
     return level[0] if level else "", place, _BESIDE.findall(line), things
 
 
