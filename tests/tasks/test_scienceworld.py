@@ -64,6 +64,19 @@ def test_the_gold_path_wins_and_a_seed_gives_one_episode(make_task):
 
 
 @pytest.mark.extras
+def test_things_of_one_name_keep_their_order_whatever_was_played_before(make_task):
+    task = make_task("scienceworld/boil")
+
+    def play():
+        task.reset(3)
+        return tuple(task.step(action).text for action in ("teleport to art studio", "look around", "pick up wood cup"))
+
+    episodes = {play() for _ in range(5)}
+    assert len(episodes) == 1
+    assert episodes.pop()[1].count("a wood cup") == 3
+
+
+@pytest.mark.extras
 def test_nonsense_is_invalid_and_a_wrong_focus_loses(make_task):
     task = make_task("scienceworld/boil")
     task.reset(0)

@@ -130,7 +130,8 @@ def _start_simulator() -> Any:
     from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
     from scienceworld.constants import BASEPATH, JAR_PATH
 
-    options = ["-Xmx1g", "-XX:+UseSerialGC"]
+    # The game orders things by their identity hashes. Unless those are constant, one seed gives many episodes.
+    options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:+UnlockExperimentalVMOptions", "-XX:hashCode=2"]
     port, token, process = launch_gateway(
         classpath=JAR_PATH, javaopts=options, cwd=BASEPATH, die_on_exit=True, enable_auth=True, return_proc=True
     )
